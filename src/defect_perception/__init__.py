@@ -1,0 +1,1 @@
+"""Power-line inspection from a drone: detections and geotagged alerts."""

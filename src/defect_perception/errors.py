@@ -1,0 +1,31 @@
+"""Errors whose message is meant for the user. Anything else is a bug and keeps its traceback."""
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Something that the user can put right; the message names the cause."""
+
+
+class InputError(UserError):
+    """A frame, photo, video, bag or label file cannot be read."""
+
+
+class ModelError(UserError):
+    """A model is missing, damaged or gives nonsense."""
+
+
+class BackendError(UserError):
+    """A back end cannot run on this machine."""
+
+
+class SettingError(UserError):
+    """A setting is unknown or has a bad value."""
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """One line that names each bad field."""
+    return "; ".join(
+        ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
+        for problem in error.errors()
+    )

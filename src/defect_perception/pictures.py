@@ -1,0 +1,152 @@
+"""Decodes raw and compressed images, each only as far as the size asked for needs."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from defect_perception.errors import InputError
+from defect_perception.frame import Picture, Pixels
+
+MAX_PIXELS = 150_000_000
+
+# Encoding: bytes in a pixel, and OpenCV's conversion to BGR.
+_PACKED = {
+    "bgr8": (3, None),
+    "rgb8": (3, cv2.COLOR_RGB2BGR),
+    "bgra8": (4, cv2.COLOR_BGRA2BGR),
+    "rgba8": (4, cv2.COLOR_RGBA2BGR),
+    "mono8": (1, cv2.COLOR_GRAY2BGR),
+}
+_YUV_422 = {
+    "yuv422": cv2.COLOR_YUV2BGR_UYVY,
+    "uyvy": cv2.COLOR_YUV2BGR_UYVY,
+    "yuv422_yuy2": cv2.COLOR_YUV2BGR_YUY2,
+    "yuyv": cv2.COLOR_YUV2BGR_YUY2,
+}
+_YUV_420 = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
+_JPEG_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+}
+
+
+def resize(image: Pixels, width: int, height: int) -> Pixels:
+    """Resizes with little aliasing, several times faster than OpenCV's general area filter."""
+    if image.shape[1::-1] == (width, height):
+        return image
+    if image.shape[1] > 2 * width:
+        image = cv2.resize(image, (2 * width, 2 * height))
+    return cv2.resize(image, (width, height))
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayPicture:
+    pixels: Pixels
+    conversion: int | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def bgr(self, width: int, height: int) -> Pixels:
+        resized = resize(self.pixels, width, height)
+        return resized if self.conversion is None else cv2.cvtColor(resized, self.conversion)
+
+
+class CompressedPicture:
+    """The bytes of a JPEG, PNG or similar file.
+
+    Photos are turned `upright` by their EXIF tag. A stream's frames are not, since its
+    calibration describes the pixels as they are sent.
+    """
+
+    def __init__(self, data: Any, upright: bool) -> None:
+        self._data = np.frombuffer(data, np.uint8)
+        self._flags = 0 if upright else cv2.IMREAD_IGNORE_ORIENTATION
+        try:
+            self.header = Image.open(io.BytesIO(data))
+            turned = upright and self.header.getexif().get(ExifTags.Base.Orientation) in range(5, 9)
+        except Image.UnidentifiedImageError as error:
+            raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(f"the image cannot be read: {error}") from error
+        width, height = self.header.size
+        _check_size(width, height)
+        self.size = (height, width) if turned else (width, height)
+
+    def bgr(self, width: int, height: int) -> Pixels:
+        flags = cv2.IMREAD_COLOR
+        if self.header.format in ("JPEG", "MPO"):  # DJI's JPEGs carry a preview, which makes MPO.
+            room = min(self.size[0] / width, self.size[1] / height)
+            flags = next((f for factor, f in _JPEG_REDUCTIONS.items() if factor <= room), flags)
+        pixels = cv2.imdecode(self._data, flags | self._flags)
+        if pixels is None:
+            raise InputError(f"the {self.header.format} data is damaged or cut off")
+        return resize(pixels, width, height)
+
+
+def raw_picture(message: Any) -> Picture:
+    """The picture in a sensor_msgs/Image, from rclpy or from a bag."""
+    width, height, encoding = message.width, message.height, message.encoding.lower()
+    _check_size(width, height)
+    if encoding in _PACKED:
+        depth, conversion = _PACKED[encoding]
+        pixels = _rows(message, height, width * depth).reshape(height, width, depth)
+        return ArrayPicture(pixels, conversion)
+    if encoding in _YUV_422:
+        _check_even(message, width)
+        pixels = _rows(message, height, width * 2).reshape(height, width, 2)
+        return ArrayPicture(cv2.cvtColor(pixels, _YUV_422[encoding]))
+    if encoding in _YUV_420:
+        _check_even(message, width, height)
+        pixels = _rows(message, height * 3 // 2, width)
+        return ArrayPicture(cv2.cvtColor(pixels, _YUV_420[encoding]))
+    return ArrayPicture(_through_cv_bridge(message))
+
+
+def _rows(message: Any, count: int, used: int) -> Pixels:
+    """A view of the buffer, without the padding that `step` puts after each row."""
+    step, data = message.step, np.frombuffer(message.data, np.uint8)
+    if step < used:
+        raise InputError(f"{_describe(message)} has step {step}, but a row needs {used} bytes")
+    if len(data) < count * step:
+        raise InputError(
+            f"{_describe(message)} has a short buffer: {len(data)} bytes, "
+            f"where step {step} needs {count * step}"
+        )
+    return data[: count * step].reshape(count, step)[:, :used]
+
+
+def _through_cv_bridge(message: Any) -> Pixels:
+    # Imported here because it is slow to load, and fails under a NumPy it was not built for.
+    try:
+        from cv_bridge import CvBridge
+
+        pixels: Pixels = CvBridge().imgmsg_to_cv2(message, "bgr8")
+    except (ImportError, AttributeError, SystemError, TypeError, ValueError, RuntimeError) as error:
+        built_in = ", ".join([*_PACKED, *_YUV_422, *_YUV_420])
+        raise InputError(
+            f"cannot decode the encoding '{message.encoding}': it is not one of {built_in}, "
+            f"and cv_bridge failed ({error})"
+        ) from error
+    return pixels
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        limit = MAX_PIXELS // 10**6
+        raise InputError(f"the image is {width}x{height}: it is empty or over {limit} megapixels")
+
+
+def _check_even(message: Any, *sides: int) -> None:
+    if any(side % 2 for side in sides):
+        raise InputError(f"{_describe(message)} has an odd size, which this encoding cannot hold")
+
+
+def _describe(message: Any) -> str:
+    return f"the {message.width}x{message.height} {message.encoding} image"
