@@ -1,0 +1,1 @@
+"""Model folders, back ends and the detector."""

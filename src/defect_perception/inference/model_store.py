@@ -1,0 +1,111 @@
+"""A model is a folder: an ONNX graph, and a card that says how to use it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from defect_perception.errors import ModelError, describe_invalid
+from defect_perception.resources import share_folder
+
+CARD_FILE = "card.json"
+GRAPH_FILE = "model.onnx"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class ModelInput(BaseModel):
+    width: int = Field(gt=0)
+    height: int = Field(gt=0)
+    channels: Literal["bgr"] = "bgr"
+
+
+class Suppression(BaseModel):
+    """EIoU-NMS. With both weights at 0 it is plain NMS."""
+
+    threshold: float = Field(default=0.35, gt=0, le=1)
+    distance_weight: float = Field(default=0.5, ge=0)
+    shape_weight: float = Field(default=0.1, ge=0)
+
+
+class TrainingData(BaseModel):
+    name: str
+    photos: int
+    labels: dict[str, str]
+    credit: str
+    licence: str
+
+
+class LabelScore(BaseModel):
+    objects: int
+    ap50: float
+    ap50_95: float
+
+
+class SetScore(BaseModel):
+    photos: int
+    map50: float
+    map50_95: float
+    labels: dict[str, LabelScore]
+
+
+class ModelCard(BaseModel):
+    format_version: Literal[1] = 1
+    architecture: str
+    labels: tuple[str, ...] = Field(min_length=1)
+    components: tuple[str, ...] = ()  # Labels of hardware, which is detected but never alerted.
+    input: ModelInput
+    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    suppression: Suppression = Suppression()
+    sha256: str
+    training: str = ""
+    limits: str = ""
+    training_data: list[TrainingData] = []
+    scores: dict[str, SetScore] = {}
+
+    @model_validator(mode="after")
+    def _has_a_threshold_for_each_label(self) -> "ModelCard":
+        if odd := set(self.labels) ^ set(self.thresholds):
+            raise ValueError(f"labels and thresholds disagree on {', '.join(sorted(odd))}")
+        return self
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """Our label for each class name of the training sets."""
+        return {old: new for data in self.training_data for old, new in data.labels.items()}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    card: ModelCard
+    graph: bytes
+
+
+def shipped_models() -> dict[str, Path]:
+    cards = sorted((share_folder() / "models").glob(f"*/{CARD_FILE}"))
+    return {card.parent.name: card.parent for card in cards}
+
+
+def load_model(name_or_folder: str) -> Model:
+    shipped = shipped_models()
+    folder = shipped.get(name_or_folder, Path(name_or_folder).expanduser())
+    if not folder.is_dir():
+        raise ModelError(
+            f"model '{name_or_folder}' not found: it is neither a folder nor one of the shipped "
+            f"models ({', '.join(shipped)})"
+        )
+    try:
+        text = (folder / CARD_FILE).read_text(encoding="utf-8-sig")
+        card = ModelCard.model_validate_json(text)
+        graph = (folder / GRAPH_FILE).read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read the model's {error.filename}: {error.strerror}") from error
+    except ValidationError as error:
+        raise ModelError(f"{folder / CARD_FILE} is damaged: {describe_invalid(error)}") from error
+    except UnicodeError as error:
+        raise ModelError(f"{folder / CARD_FILE} is not UTF-8 text: {error}") from error
+    if hashlib.sha256(graph).hexdigest() != card.sha256:
+        raise ModelError(f"{folder / GRAPH_FILE} is damaged: its checksum is not the card's")
+    return Model(folder.resolve().name, card, graph)

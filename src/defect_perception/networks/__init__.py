@@ -1,0 +1,1 @@
+"""The detectors, in torch. The aircraft never imports them: it runs their exported graphs."""

@@ -1,0 +1,1 @@
+"""The knowledge-distilled lightweight YOLO for corroded fittings."""
