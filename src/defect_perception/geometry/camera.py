@@ -1,0 +1,39 @@
+"""From pixels to directions."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from defect_perception.geometry.arrays import Floats, lengths
+
+_ASPECT_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A calibration as ROS gives it: pixel (0, 0) is the centre of the first pixel."""
+
+    size: tuple[int, int]
+    matrix: Floats
+    distortion: Floats = field(default_factory=lambda: np.zeros(5))
+    fisheye: bool = False
+
+    @classmethod
+    def pinhole(cls, size: tuple[int, int], focal_px: float) -> "Camera":
+        x, y = ((side - 1) / 2 for side in size)
+        return cls(size, np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]]))
+
+    def describes(self, size: tuple[int, int]) -> bool:
+        """A scaled frame shows the same view. One of another shape was cropped, who knows where."""
+        aspects = size[0] / size[1], self.size[0] / self.size[1]
+        return math.isclose(*aspects, rel_tol=_ASPECT_TOLERANCE)
+
+    def rays(self, points: Floats, size: tuple[int, int]) -> Floats:
+        """Unit vectors in the optical frame, for points counted from the corner of a frame."""
+        pixels = (points * (self.size[0] / size[0], self.size[1] / size[1]) - 0.5)[:, None]
+        undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
+        rays = np.ones((len(points), 3))
+        rays[:, :2] = undistort(pixels, self.matrix, self.distortion)[:, 0]
+        return rays / lengths(rays)[:, None]

@@ -1,0 +1,177 @@
+"""Where the camera was, and where it looked, at any recent moment."""
+
+import bisect
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from defect_perception.geometry import rotations
+from defect_perception.geometry.arrays import Floats
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.settings import Settings
+
+TIME_JUMP_S = 1.0  # A stamp this far behind the last means a new clock, as when a bag loops.
+_KEPT_SAMPLES = 4000
+_MAX_GAP_S = 1.5
+_NEAR_ENOUGH_S = 0.05
+# What interpolation may miss in a gap between samples.
+_ACCELERATION = 1.0  # m/s²
+_TURN_ACCELERATION = math.radians(20)  # per s²
+
+
+class Fix(NamedTuple):
+    stamp: float
+    place: Geodetic
+    sigma_m: tuple[float, float] | None = None  # Horizontal and vertical, where reported.
+
+
+class BodyAttitude(NamedTuple):
+    stamp: float
+    xyzw: Floats
+
+
+class GimbalAttitude(NamedTuple):
+    stamp: float
+    xyzw: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class CameraPose:
+    place: Geodetic  # Of the GPS.
+    rotation: Floats  # From the optical frame to ENU at `place`.
+    offset: Floats  # From the GPS to the camera, in that ENU.
+    sigma_m: tuple[float, float] | None = None
+    position_doubt_m: float = 0.0  # These two grow with the gap between the samples.
+    angle_doubt: float = 0.0
+
+
+def is_on_earth(place: Geodetic) -> bool:
+    """False for NaN, and for the 0°, 0° that receivers send before their first fix."""
+    latitude, longitude, height = place
+    in_range = abs(latitude) <= 90 and abs(longitude) <= 180 and abs(height) < 20_000
+    return in_range and max(abs(latitude), abs(longitude)) > 1e-4
+
+
+class _Series:
+    """Samples in order of time. `align` makes the later of two fit for a linear blend."""
+
+    def __init__(self, align: Callable[[Floats, Floats], Floats]) -> None:
+        self.stamps: list[float] = []
+        self._values: list[Floats] = []
+        self._align = align
+
+    def add(self, stamp: float, value: Floats) -> None:
+        if self.stamps and stamp < self.stamps[-1] - TIME_JUMP_S:
+            del self.stamps[:], self._values[:]
+        if len(self.stamps) >= 2 * _KEPT_SAMPLES:
+            del self.stamps[:_KEPT_SAMPLES], self._values[:_KEPT_SAMPLES]
+        index = bisect.bisect(self.stamps, stamp)
+        self.stamps.insert(index, stamp)
+        self._values.insert(index, value)
+
+    def at(self, stamp: float) -> tuple[Floats, float] | None:
+        """The value, and the error in it for each unit of acceleration."""
+        index = bisect.bisect(self.stamps, stamp)
+        before = stamp - self.stamps[index - 1] if index else math.inf
+        after = self.stamps[index] - stamp if index < len(self.stamps) else math.inf
+        if before + after <= _MAX_GAP_S:
+            first = self._values[index - 1]
+            second = self._align(first, self._values[index])
+            return first + (second - first) * (before / (before + after)), before * after / 2
+        if min(before, after) <= _NEAR_ENOUGH_S:
+            return self._values[index - 1 if before < after else index], min(before, after)
+        return None
+
+
+def _same_side_of_date_line(first: Floats, second: Floats) -> Floats:
+    aligned = second.copy()
+    aligned[1] -= 360 * round((second[1] - first[1]) / 360)
+    return aligned
+
+
+def _same_hemisphere(first: Floats, second: Floats) -> Floats:
+    return second if first @ second >= 0 else -second
+
+
+class PoseHistory:
+    """Safe to fill from one thread while another reads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._fixes = _Series(_same_side_of_date_line)
+        self._body = _Series(_same_hemisphere)
+        self._gimbal = _Series(_same_hemisphere)
+        self._has_gimbal = settings.camera_mount == "gimbal"
+        self._lever_arm = np.array(settings.lever_arm_m)
+        mount = (settings.mount_roll_deg, settings.mount_pitch_deg, settings.mount_yaw_deg)
+        self._optical_to_mount = rotations.from_roll_pitch_yaw(*mount) @ rotations.OPTICAL_TO_FLU
+
+    def add(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
+        """Ignores a sample that cannot be true, or has no time."""
+        if not sample.stamp > 0:
+            return
+        with self._lock:
+            if isinstance(sample, Fix):
+                if is_on_earth(sample.place):
+                    sigma_m = sample.sigma_m or (math.nan, math.nan)
+                    self._fixes.add(sample.stamp, np.array([*sample.place, *sigma_m]))
+                return
+            is_gimbal = isinstance(sample, GimbalAttitude)
+            self._has_gimbal |= is_gimbal and self._settings.camera_mount == "auto"
+            if abs(sample.xyzw @ sample.xyzw - 1) < 0.1:
+                (self._gimbal if is_gimbal else self._body).add(sample.stamp, sample.xyzw)
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._fixes.stamps)
+
+    def has_passed(self, frame_stamp: float) -> bool:
+        """Whether waiting for more samples would change nothing for this frame."""
+        stamp = frame_stamp + self._settings.time_offset_s
+        with self._lock:
+            needed = self._needed().values()
+            return all(series.stamps and series.stamps[-1] >= stamp for series in needed)
+
+    def at(self, frame_stamp: float) -> CameraPose | str:
+        """The pose at a frame's exposure, or the reason why there is none."""
+        stamp = frame_stamp + self._settings.time_offset_s
+        samples = {}
+        with self._lock:
+            for topic, series in self._needed().items():
+                if (sample := series.at(stamp)) is None:
+                    return f"no valid {topic} " + (
+                        "near the frame's stamp" if series.stamps else "yet"
+                    )
+                samples[topic] = sample
+        fix, fix_doubt = samples.pop("fix")
+        turns = {topic: rotations.from_quaternion(xyzw) for topic, (xyzw, _) in samples.items()}
+        body = turns.get("imu", np.eye(3))
+        mount = turns.get("gimbal", body)
+        if "gimbal" in turns and self._settings.gimbal_frame == "heading":
+            mount = rotations.yaw_only(body) @ mount
+        latitude, longitude, height, sigma, sigma_up = fix.tolist()
+        return CameraPose(
+            place=Geodetic(latitude, longitude, height),
+            rotation=mount @ self._optical_to_mount,
+            offset=body @ self._lever_arm,
+            sigma_m=None if math.isnan(sigma) else (sigma, sigma_up),
+            position_doubt_m=_ACCELERATION * fix_doubt,
+            angle_doubt=_TURN_ACCELERATION * max(doubt for _, doubt in samples.values()),
+        )
+
+    def _needed(self) -> dict[str, _Series]:
+        needed = {"fix": self._fixes}
+        if self._has_gimbal:
+            needed["gimbal"] = self._gimbal
+        if (
+            not self._has_gimbal
+            or self._settings.gimbal_frame == "heading"
+            or self._lever_arm.any()
+        ):
+            needed["imu"] = self._body
+        return needed

@@ -1,0 +1,195 @@
+"""Locates a point from its rays, with a covariance that includes the errors that they share.
+
+More views average away only the errors that differ between views. So beside the point, the fit
+carries a heading bias, a further attitude offset, and slow drifts of attitude and position.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from defect_perception.geometry.arrays import Floats, dots, lengths
+
+MIN_RANGE_M, MAX_RANGE_M = 1.5, 120.0
+_MIN_PARALLAX = math.radians(2.0)
+_MIN_PARALLAX_IN_SIGMAS = 4.0
+_MAX_RELATIVE_ERROR = 0.3
+_OUTLIER_SIGMAS = 3.0
+_REWEIGHTINGS = 3
+
+# 1-sigma sizes of the errors that the views of one point share.
+_ATTITUDE_OFFSET = math.radians(0.25)
+_ATTITUDE_DRIFT, _ATTITUDE_DRIFT_S = math.radians(0.25), 4.0
+_GPS_DRIFT_S = 40.0  # The time in which a GPS drifts by its stated error.
+_TIMING_S = 0.03
+_MOUNT_M = 0.06
+_CENTRE_SHARE = 0.1  # A box's centre is not the object's centre, by this share of its size.
+
+_MOST_SHARED_SIGMAS = 8.0
+
+_POINT, _SHARED, _HEADING = slice(0, 3), slice(3, 12), 12  # The order of the unknowns.
+_PRIORS = np.diag([0.0] * 3 + [1.0] * 9 + [0.0])
+_ANY_LIKELY_HEADING = np.diag([0.0] * 12 + [math.radians(3.0) ** -2])
+_IDENTITY = np.eye(3)
+_CROSS = np.cross(_IDENTITY[:, None], _IDENTITY).reshape(3, 9)
+
+
+class View(NamedTuple):
+    """One sighting of a point, in the world frame."""
+
+    time: float
+    origin: Floats
+    ray: Floats
+    angular_size: float
+    angle_sigma: float  # This and the next: errors of this view alone.
+    position_sigma: float
+    gps_sigma: tuple[float, float]  # Horizontal and vertical.
+    up: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A point, as it would be if the heading had no bias, and how a bias would move it."""
+
+    position: Floats
+    per_heading: Floats  # Metres for each radian that must be added to the yaw.
+    covariance: Floats  # Without the GPS's offset and the heading's bias.
+    gps_covariance: Floats
+    heading_information: float  # What the rays say of the bias: 1 / variance,
+    heading: float  # and its value.
+    range_m: float
+    size_m: float
+    time: float
+
+
+class _Rays(NamedTuple):
+    """The fields of many views, as arrays."""
+
+    times: Floats
+    origins: Floats
+    rays: Floats
+    sizes: Floats
+    angle_sigmas: Floats
+    position_sigmas: Floats
+    gps_sigmas: Floats
+    ups: Floats
+
+
+class _Meeting(NamedTuple):
+    """Where rays come nearest to each other, and how each view stands to that point."""
+
+    point: Floats
+    ranges: Floats
+    directions: Floats
+    sigmas: Floats
+    trust: Floats  # From 1, to 0 for an outlier.
+
+
+def triangulate(views: Sequence[View]) -> Estimate | None:
+    """None where the rays do not settle a point: too little parallax, or they disagree."""
+    if len(views) < 2:
+        return None
+    seen = _Rays(*map(np.array, zip(*views, strict=True)))
+    needed_parallax = max(_MIN_PARALLAX, _MIN_PARALLAX_IN_SIGMAS * seen.angle_sigmas.min())
+    if not _has_parallax(seen.rays, needed_parallax):
+        return None
+    meeting = _meet(seen)
+    shares = meeting.trust / meeting.trust.sum()
+    range_m, size_m = float(meeting.ranges @ shares), float(seen.sizes * meeting.ranges @ shares)
+    in_front = dots(meeting.directions, seen.rays) @ shares > 0.9
+    if not (in_front and MIN_RANGE_M <= range_m <= MAX_RANGE_M):
+        return None
+    if not _has_parallax(seen.rays[meeting.trust > 0.5], needed_parallax):
+        return None
+
+    up, (sigma, sigma_up) = seen.ups[-1], seen.gps_sigmas.mean(axis=0)
+    gps_spread = sigma * _IDENTITY + (sigma_up - sigma) * np.outer(up, up)
+    if (equations := _normal_equations(seen, meeting, gps_spread)) is None:
+        return None
+    information, pull = equations
+    # The heading is solved apart, because all points share it.
+    covariance = np.linalg.inv(information[:_HEADING, :_HEADING])
+    if math.sqrt(covariance[_POINT, _POINT].trace()) > _MAX_RELATIVE_ERROR * range_m:
+        return None
+    coupling = information[:_HEADING, _HEADING]
+    step, per_heading = covariance @ pull[:_HEADING], -covariance @ coupling
+    heading_information = max(information[_HEADING, _HEADING] + coupling @ per_heading, 1e-9)
+
+    lag = (seen.origins[-1] - seen.origins[0]) / max(np.ptp(seen.times), 0.1) * _TIMING_S
+    floor = _IDENTITY * (_MOUNT_M**2 + (_CENTRE_SHARE * size_m) ** 2) + np.outer(lag, lag)
+    return Estimate(
+        position=meeting.point + step[_POINT],
+        per_heading=per_heading[_POINT],
+        covariance=covariance[_POINT, _POINT] + floor,
+        gps_covariance=gps_spread @ gps_spread,
+        heading_information=float(heading_information),
+        heading=float((pull[_HEADING] - coupling @ step) / heading_information),
+        range_m=range_m,
+        size_m=size_m,
+        time=float(seen.times.mean()),
+    )
+
+
+def _has_parallax(rays: Floats, angle: float) -> bool:
+    return len(rays) > 1 and bool((rays @ rays.T).min() <= math.cos(angle))
+
+
+def _across(directions: Floats) -> Floats:
+    """For each direction, the matrix that removes a vector's part along it."""
+    return _IDENTITY - directions[:, :, None] * directions[:, None, :]
+
+
+def _typical(misses: Floats) -> float:
+    """The median, but at least the one sigma that is expected."""
+    return max(1.0, float(np.sort(misses)[len(misses) // 2]))
+
+
+def _meet(seen: _Rays) -> _Meeting:
+    """Least squares, reweighted so that a stray box counts for nothing."""
+    across, weights = _across(seen.rays), np.ones(len(seen.rays))
+    pulls = np.einsum("nij,nj->ni", across, seen.origins)
+    for _ in range(_REWEIGHTINGS + 1):
+        point = np.linalg.solve((weights @ across.reshape(-1, 9)).reshape(3, 3), weights @ pulls)
+        offsets = point - seen.origins
+        ranges = lengths(offsets).clip(min=1e-3)
+        directions = offsets / ranges[:, None]
+        sigmas = np.hypot(seen.angle_sigmas, seen.position_sigmas / ranges)
+        misses = lengths(seen.rays - directions) / sigmas
+        trust = 1 / (1 + (misses / (_OUTLIER_SIGMAS * _typical(misses))) ** 4)
+        weights = trust / (sigmas * ranges) ** 2
+    return _Meeting(point, ranges, directions, sigmas, trust)
+
+
+def _normal_equations(
+    seen: _Rays, meeting: _Meeting, gps_spread: Floats
+) -> tuple[Floats, Floats] | None:
+    """For the point's correction and the shared errors. None if even those cannot fit the rays."""
+    elapsed = (seen.times - seen.times.mean())[:, None, None]
+    span = float(np.ptp(seen.times))
+    sideways = _across(meeting.directions) / meeting.ranges[:, None, None]
+    turning = (seen.rays @ _CROSS).reshape(-1, 3, 3)  # turning @ angles = angles x ray
+    # The shared errors, but for the heading, are in units of their own sigma: each prior is 1.
+    jacobian = np.concatenate(
+        [
+            -sideways,
+            turning * _ATTITUDE_OFFSET,
+            turning * (elapsed * (_ATTITUDE_DRIFT / max(span, _ATTITUDE_DRIFT_S))),
+            sideways @ gps_spread * (elapsed / max(span, _GPS_DRIFT_S)),
+            (turning @ seen.ups[-1])[..., None],
+        ],
+        axis=2,
+    )
+    whiten = np.sqrt(meeting.trust) / meeting.sigmas
+    rows = (jacobian * whiten[:, None, None]).reshape(-1, _HEADING + 1)
+    misses = ((meeting.directions - seen.rays) * whiten[:, None]).ravel()
+    information, pull = rows.T @ rows, rows.T @ misses
+
+    fitted = np.linalg.solve(information + _PRIORS + _ANY_LIKELY_HEADING, pull)
+    unexplained = _typical(lengths((misses - rows @ fitted).reshape(-1, 3)))
+    shared_sigmas = np.abs(fitted[_SHARED]).max()
+    if unexplained > _OUTLIER_SIGMAS or shared_sigmas > _MOST_SHARED_SIGMAS:
+        return None
+    return information / unexplained**2 + _PRIORS, pull / unexplained**2

@@ -1,0 +1,1 @@
+"""From frames to alerts: the pipeline, tracking and the defect map."""

@@ -1,0 +1,78 @@
+"""What the outside world is told of a defect."""
+
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any, Literal
+
+from defect_perception.geometry.arrays import Floats
+from defect_perception.geometry.fusion import Located, error_radii
+from defect_perception.geometry.geodesy import Geodetic
+
+
+@dataclass(frozen=True, eq=False)
+class Geotag:
+    place: Geodetic
+    datum: str  # What the height counts from: ellipsoid, takeoff or unknown.
+    covariance_enu: Floats  # At `place`.
+    in_world: Located
+    size_m: float
+
+
+@dataclass(frozen=True, eq=False)
+class Alert:
+    id: str
+    label: str
+    score: float
+    views: int
+    geotag: Geotag | None
+    source: str  # The photo or frame that shows it best,
+    box: list[float]  # and where.
+    first_seen: float | None
+    revision: int = 1
+    status: Literal["active", "merged", "withdrawn"] = "active"
+    merged_into: str | None = None
+
+    def feature(self) -> dict[str, Any]:
+        """The GeoJSON Feature."""
+        properties: dict[str, Any] = {"label": self.label, "score": round(self.score, 3)}
+        geometry = None
+        if geotag := self.geotag:
+            latitude, longitude, height = geotag.place
+            coordinates = [round(longitude, 8), round(latitude, 8)]
+            geometry = {"type": "Point", "coordinates": coordinates}
+            error_m, error_up_m = error_radii(geotag.covariance_enu)
+            properties |= {"error_m": round(error_m, 2), "error_up_m": round(error_up_m, 2)}
+            if geotag.datum == "ellipsoid":
+                coordinates.append(round(height, 2))
+            elif geotag.datum == "takeoff":
+                properties["above_takeoff_m"] = round(height, 2)
+        properties |= {
+            "method": "triangulated" if geotag else "none",
+            "views": self.views,
+            "source": self.source,
+            "box": [round(edge, 1) for edge in self.box],
+            "first_seen": self.first_seen and _iso_time(self.first_seen),
+            "revision": self.revision,
+            "status": self.status,
+            "merged_into": self.merged_into,
+        }
+        known = {name: value for name, value in properties.items() if value is not None}
+        return {"type": "Feature", "id": self.id, "geometry": geometry, "properties": known}
+
+
+def summary(feature: dict[str, Any]) -> str:
+    """An alert's Feature in one line, for a log or a terminal."""
+    about = feature["properties"]
+    if about["status"] != "active":
+        return f"{feature['id']} {about['status']} {about.get('merged_into', '')}".strip()
+    where = "no position"
+    if feature["geometry"]:
+        longitude, latitude = feature["geometry"]["coordinates"][:2]
+        where = f"{latitude:.6f}, {longitude:.6f} within {about['error_m']} m"
+    revised = f" (revision {about['revision']})" if about["revision"] > 1 else ""
+    return f"{feature['id']} {about['label']} {about['score']:.0%}, {where}{revised}"
+
+
+def _iso_time(stamp: float) -> str:
+    moment = datetime.fromtimestamp(stamp, timezone.utc)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,81 @@
+"""One defect, followed from frame to frame."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from defect_perception.geometry.arrays import Floats
+from defect_perception.geometry.triangulation import Estimate, View, triangulate
+from defect_perception.inspection.observation import Observation
+
+_MOST_VIEWS = 40
+_NEW_VIEW_COSINE = np.cos(np.radians(0.1))
+_RESOLVE_AT_GROWTH = 1.5
+_PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
+
+
+class Track:
+    def __init__(self, track_id: int, first: Observation) -> None:
+        self.id = track_id
+        self.first_index = self.last_index = first.index
+        self.first_time = self.last_time = first.time
+        self.first_seen = first.utc
+        self.hits = 0
+        self.in_still = False
+        self.votes: dict[str, float] = defaultdict(float)  # The sum of each label's scores.
+        self.best: tuple[float, str, list[float]] = (-1.0, "", [])  # Score, source and box.
+        self.box: Floats = np.zeros(4)
+        self.velocity: Floats = np.zeros(2)  # Pixels a second.
+        self.last_view: View | None = None
+        self.nearness = _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA**2  # Along it: mean and variance.
+        self.estimate: Estimate | None = None
+        self._views: list[View] = []
+        self._views_seen = self._views_solved = 0
+
+    @property
+    def label(self) -> str:
+        return max(self.votes, key=self.votes.__getitem__)
+
+    def add(self, seen: Observation, row: int) -> None:
+        box, score = seen.defects.boxes[row].astype(float), float(seen.defects.scores[row])
+        if self.hits:
+            moved = box - self.box
+            velocity = (moved[:2] + moved[2:]) / (2 * (seen.time - self.last_time))
+            self.velocity = velocity if self.hits == 1 else (self.velocity + velocity) / 2
+        self.hits += 1
+        self.box, self.last_index, self.last_time = box, seen.index, seen.time
+        self.in_still = seen.is_still
+        self.votes[seen.defects.names[seen.defects.labels[row]]] += score
+        if score > self.best[0]:
+            self.best = score, seen.source, box.tolist()
+        if seen.views:
+            self._add_view(seen.views[row])
+
+    def solve(self, final: bool) -> bool:
+        """Triangulates if enough is new, which keeps the cost of a frame low; says if it did."""
+        new_views = self._views_seen - self._views_solved
+        due = new_views >= min((_RESOLVE_AT_GROWTH - 1) * self._views_solved, _MOST_VIEWS / 2)
+        if not (new_views and (final or due or self.in_still)):
+            return False
+        self._views_solved = self._views_seen
+        self.estimate = triangulate(self._views)
+        return True
+
+    def was_seen_beside(self, other: "Track") -> bool:
+        return self.first_index <= other.last_index and other.first_index <= self.last_index
+
+    def forget_views(self) -> None:
+        self._views = []
+
+    def _add_view(self, view: View) -> None:
+        self.last_view = view
+        # A hover would otherwise crowd out the views that have the parallax.
+        if self._views and view.ray @ self._views[-1].ray > _NEW_VIEW_COSINE:
+            return
+        self._views_seen += 1
+        self._views.append(view)
+        if len(self._views) > _MOST_VIEWS:
+            rays = np.array([kept.ray for kept in self._views])
+            gaps = np.square(rays[2:] - rays[:-2]).sum(axis=1)
+            for index in sorted(2 * np.argsort(gaps[::2])[: _MOST_VIEWS // 4] + 1, reverse=True):
+                del self._views[index]

@@ -1,0 +1,1 @@
+"""Recorded inputs: photos, video and bags."""

@@ -1,0 +1,80 @@
+"""Reads standard ROS messages, from rclpy or from a bag: both name their fields alike."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from defect_perception.frame import Frame
+from defect_perception.geometry.arrays import Floats
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
+from defect_perception.pictures import CompressedPicture, raw_picture
+
+_NO_COVARIANCE = 0
+_COEFFICIENT_COUNTS = {"equidistant": (4,), "plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14)}
+
+
+def stamp_of(message: Any) -> float:
+    return float(message.header.stamp.sec + message.header.stamp.nanosec * 1e-9)
+
+
+def frame_from(message: Any, source: str) -> Frame:
+    """From an Image or a CompressedImage."""
+    if hasattr(message, "encoding"):
+        return Frame(raw_picture(message), source, stamp_of(message))
+    return Frame(CompressedPicture(message.data, upright=False), source, stamp_of(message))
+
+
+def camera_from(message: Any) -> Camera | None:
+    """None for a CameraInfo that is all zeros, as an uncalibrated driver sends, or unusable."""
+    matrix, distortion = np.array(message.k, float).reshape(3, 3), np.array(message.d, float)
+    size = message.width, message.height
+    if message.roi.width and message.roi.height:
+        size = message.roi.width, message.roi.height
+        matrix[:2, 2] -= message.roi.x_offset, message.roi.y_offset
+    finite = np.isfinite(matrix).all() and np.isfinite(distortion).all()
+    if not (finite and min(*size, matrix[0, 0], matrix[1, 1]) > 1):
+        return None
+    fisheye = message.distortion_model == "equidistant"
+    if not (fisheye or distortion.any()):
+        return Camera(size, matrix)
+    if len(distortion) not in _COEFFICIENT_COUNTS.get(message.distortion_model, ()):
+        return None
+    return Camera(size, matrix, distortion, fisheye)
+
+
+def fix_from(message: Any) -> Fix | None:
+    if message.status.status < 0:
+        return None
+    east, north, up = map(float, message.position_covariance[::4])
+    known = message.position_covariance_type != _NO_COVARIANCE
+    known = known and all(0 < variance < math.inf for variance in (east, north, up))
+    sigma_m = (math.sqrt(max(east, north)), math.sqrt(up)) if known else None
+    place = Geodetic(message.latitude, message.longitude, message.altitude)
+    return Fix(stamp_of(message), place, sigma_m)
+
+
+def body_attitude_from(message: Any) -> BodyAttitude | None:
+    if message.orientation_covariance[0] == -1:  # An Imu's way to say that it has no orientation.
+        return None
+    return BodyAttitude(stamp_of(message), _xyzw(message.orientation))
+
+
+def gimbal_attitude_from(message: Any) -> GimbalAttitude:
+    return GimbalAttitude(stamp_of(message), _xyzw(message.quaternion))
+
+
+def _xyzw(quaternion: Any) -> Floats:
+    return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
+
+
+# Topic: its type, and what reads it.
+READINGS = {
+    "camera_info": ("sensor_msgs/msg/CameraInfo", camera_from),
+    "fix": ("sensor_msgs/msg/NavSatFix", fix_from),
+    "imu": ("sensor_msgs/msg/Imu", body_attitude_from),
+    "gimbal": ("geometry_msgs/msg/QuaternionStamped", gimbal_attitude_from),
+}
+IMAGES = {"image": "sensor_msgs/msg/Image", "image/compressed": "sensor_msgs/msg/CompressedImage"}

@@ -1,0 +1,109 @@
+"""The time, lens and pose in a photo's EXIF and in DJI's XMP tags."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from defect_perception.geometry import rotations
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.poses import CameraPose, is_on_earth
+
+_FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+# DJI writes a tag as an attribute; editors that save the file again make it an element.
+_DJI_TAG = re.compile(rb"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([-+]?\d+\.?\d*)""")
+# What GimbalYawDegree counts from, for the cameras whose photos we have checked.
+_YAW_REFERENCE = {"FC7203": "nose", "FC550": "north", "FC300S": "north"}
+_NEAR_ZERO_DEG = 5.0
+_NO_POSE = "the photo's tags lack GPS, RelativeAltitude or gimbal angles"
+_MALFORMED = (KeyError, TypeError, ValueError, ZeroDivisionError, SyntaxError, OSError)
+
+
+@dataclass(frozen=True)
+class PhotoTags:
+    stamp: float | None
+    stamp_is_utc: bool
+    camera: Camera | None
+    pose: CameraPose | str  # Or the reason why there is none.
+
+
+def read_tags(image: Image.Image, upright_size: tuple[int, int], yaw_from: str) -> PhotoTags:
+    """Whatever is missing or malformed is left out: the photo is still worth inspecting."""
+    exif = image.getexif()
+    details = exif.get_ifd(ExifTags.IFD.Exif)
+    stamp, stamp_is_utc = _time(details)
+    pose = _pose(image, exif, yaw_from)
+    return PhotoTags(stamp, stamp_is_utc, _camera(details, upright_size), pose)
+
+
+def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
+    zone = str(details.get(ExifTags.Base.OffsetTimeOriginal, "")).strip("\0 :")
+    try:
+        text = details[ExifTags.Base.DateTimeOriginal].strip("\0 ") + (zone or "Z")
+        moment = datetime.strptime(text, "%Y:%m:%d %H:%M:%S%z")
+        return moment.astimezone(timezone.utc).timestamp(), bool(zone)
+    except (*_MALFORMED, AttributeError, OverflowError):
+        return None, False
+
+
+def _camera(details: dict[int, Any], size: tuple[int, int]) -> Camera | None:
+    try:
+        equivalent_mm = float(details[ExifTags.Base.FocalLengthIn35mmFilm])
+    except _MALFORMED:
+        return None
+    if not equivalent_mm > 0:
+        return None
+    # The equivalent focal length is for the whole sensor's diagonal. A 16:9 photo is the full
+    # width of a sensor that is taller, on most drones 4:3.
+    long, short = max(size), min(size)
+    diagonal = math.hypot(long, long * 3 / 4 if long / short > 1.6 else short)
+    return Camera.pinhole(size, equivalent_mm / _FULL_FRAME_DIAGONAL_MM * diagonal)
+
+
+def _pose(image: Image.Image, exif: Image.Exif, yaw_from: str) -> CameraPose | str:
+    segments = b"".join(data for _, data in getattr(image, "applist", ()))
+    dji = {name.decode(): float(value) for name, value in _DJI_TAG.findall(segments)}
+    try:
+        gps = exif.get_ifd(ExifTags.IFD.GPSInfo)
+        latitude = _degrees(gps[ExifTags.GPS.GPSLatitude], gps[ExifTags.GPS.GPSLatitudeRef])
+        longitude = _degrees(gps[ExifTags.GPS.GPSLongitude], gps[ExifTags.GPS.GPSLongitudeRef])
+        # AbsoluteAltitude is often barometric, and tens of metres off.
+        place = Geodetic(latitude, longitude, dji["RelativeAltitude"])
+        if yaw_from == "auto":
+            model = str(exif.get(ExifTags.Base.Model, "")).strip("\0 ")
+            yaw_from = _YAW_REFERENCE.get(model, yaw_from)
+        heading = _camera_heading(dji, yaw_from)
+        roll, pitch = dji.get("GimbalRollDegree", 0.0), dji["GimbalPitchDegree"]
+    except _MALFORMED:
+        return _NO_POSE
+    if not is_on_earth(place):
+        return "the photo was taken without a GPS fix"
+    if heading is None:
+        return "GimbalYawDegree may count from north or from the nose; set photo_yaw"
+    if exif.get(ExifTags.Base.Orientation, 1) in range(2, 9):
+        return "the photo has an EXIF rotation, which its gimbal angles may or may not include"
+    rotation = rotations.from_aviation_angles(roll, pitch, heading) @ rotations.OPTICAL_TO_FLU
+    return CameraPose(place, rotation, np.zeros(3))
+
+
+def _degrees(parts: tuple[float, float, float], hemisphere: str) -> float:
+    degrees, minutes, seconds = map(float, parts)
+    return (degrees + minutes / 60 + seconds / 3600) * (-1 if hemisphere[:1] in "SW" else 1)
+
+
+def _camera_heading(dji: dict[str, float], yaw_from: str) -> float | None:
+    """Clockwise from north, or None where the two conventions are both likely and disagree."""
+    gimbal = dji["GimbalYawDegree"]
+    if yaw_from == "nose":
+        return gimbal + dji["FlightYawDegree"]
+    # Counted from the nose, it stays near 0 whichever way the aircraft faces.
+    may_be_from_nose = abs(gimbal) < _NEAR_ZERO_DEG
+    if yaw_from == "auto" and may_be_from_nose:
+        turned = abs(math.remainder(dji.get("FlightYawDegree", 0.0), 360)) > 2 * _NEAR_ZERO_DEG
+        return None if turned else gimbal
+    return gimbal

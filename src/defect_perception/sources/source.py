@@ -1,0 +1,20 @@
+"""What every recorded input offers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from defect_perception.frame import Frame
+from defect_perception.inspection.pipeline import Reading
+
+
+class Skipped(NamedTuple):
+    source: str
+    reason: str
+
+
+Event = Frame | Reading | Skipped | None
+
+
+class Source(NamedTuple):
+    frame_count: int | None
+    events: Iterator[Event]

@@ -1,0 +1,36 @@
+"""A video file, which has no poses."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from defect_perception.errors import InputError
+from defect_perception.frame import Frame
+from defect_perception.pictures import ArrayPicture
+from defect_perception.sources.source import Skipped, Source
+
+_COUNT_TOLERANCE = 0.9  # Some containers only estimate their number of frames.
+
+
+def video_source(path: Path) -> Source:
+    capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+    if not capture.isOpened():
+        raise InputError(f"{path} is not a photo, a rosbag2 or a video that can be read")
+    count = max(0, round(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+    return Source(count or None, _frames(capture, path.name, count))
+
+
+def _frames(capture: cv2.VideoCapture, name: str, count: int) -> Iterator[Frame | Skipped]:
+    try:
+        for index in itertools.count():
+            is_read, pixels = capture.read()
+            if not is_read:
+                break
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            yield Frame(ArrayPicture(pixels), f"{name}#{index}", stamp, stamp_is_utc=False)
+        if index < max(1, _COUNT_TOLERANCE * count):
+            yield Skipped(f"{name}#{index}", f"the video breaks off here, of {count} frames")
+    finally:
+        capture.release()
