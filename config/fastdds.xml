@@ -1,0 +1,35 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  A Fast DDS profile with which large frames arrive. The default shared-memory segment holds
+  512 KB, and a 1080p frame has 6 MB. The segment is the sender's, so the camera driver needs this:
+
+    export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix defect_perception)/share/defect_perception/config/fastdds.xml
+
+  Our nodes load it by themselves, unless that variable names another.
+-->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>large_shared_memory</transport_id>
+      <type>SHM</type>
+      <!-- 128 MiB: two raw frames of 20 megapixels. -->
+      <segment_size>134217728</segment_size>
+      <port_queue_capacity>4096</port_queue_capacity>
+    </transport_descriptor>
+    <!-- For other machines, and for nodes that cannot share memory with us. -->
+    <transport_descriptor>
+      <transport_id>udp</transport_id>
+      <type>UDPv4</type>
+    </transport_descriptor>
+  </transport_descriptors>
+
+  <participant profile_name="large_frames" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>large_shared_memory</transport_id>
+        <transport_id>udp</transport_id>
+      </userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>
+    </rtps>
+  </participant>
+</profiles>

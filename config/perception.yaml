@@ -1,0 +1,34 @@
+# The perception node's parameters, at their defaults. `inspect --params` reads this file too.
+# docs/settings.md gives each one's range.
+/**/perception:
+  ros__parameters:
+    # A shipped detector, or a model folder.
+    model: mobile-yolo
+    # auto, tensorrt or onnxruntime. auto takes TensorRT where it and a GPU are present.
+    backend: auto
+    # ONNX Runtime's threads; 0 is one a core, up to 4.
+    threads: 0
+    # best_effort hears every camera. reliable loses no frame, but needs a reliable publisher.
+    image_reliability: best_effort
+
+    # auto, gimbal or fixed. auto means a gimbal from its first message on.
+    camera_mount: auto
+    # earth: the gimbal's yaw is absolute (ENU). heading: it counts from the aircraft's heading.
+    gimbal_frame: earth
+    # The camera on the body or the gimbal (REP-103). All 0 looks straight ahead.
+    mount_roll_deg: 0.0
+    mount_pitch_deg: 0.0  # 90 looks down.
+    mount_yaw_deg: 0.0  # 90 looks left.
+    # From the point that `fix` describes to the camera: forward, left, up.
+    lever_arm_m: [0.0, 0.0, 0.0]
+    # Added to a frame's stamp to get its exposure: -0.1 for a driver that stamps 100 ms late.
+    time_offset_s: 0.0
+    # What the altitude in `fix` is measured from: ellipsoid (as MAVROS does), takeoff or unknown.
+    fix_datum: ellipsoid
+
+    # The horizontal 1-sigma error of a fix that has no covariance.
+    gps_error_m: 1.5
+    # The 1-sigma bias of the heading, before the flight shows it.
+    heading_error_deg: 1.5
+    # Frames of a stream that must show a defect before it is alerted.
+    confirm_frames: 3

@@ -1,0 +1,92 @@
+"""`inspect`: a recorded input through the pipeline, without ROS."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from defect_perception.cli.console import note, progress_bar, results
+from defect_perception.cli.options import with_settings
+from defect_perception.errors import InputError
+from defect_perception.frame import Frame
+from defect_perception.inspection.alert import summary
+from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
+from defect_perception.records.folder import make_room, write_alerts
+from defect_perception.settings import InspectSettings
+from defect_perception.sources.inputs import open_source
+from defect_perception.sources.source import Skipped, Source
+
+SOME_SKIPPED = 3
+
+
+@with_settings(InspectSettings)
+def inspect(
+    settings: InspectSettings,
+    path: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A photo, a folder, a video or a rosbag2.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    min_score: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Replaces the card's thresholds in detections.jsonl."),
+    ] = None,
+    topic: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=TOPIC", help="A bag's topic to use, as in image=/left/image."),
+    ] = None,
+) -> None:
+    """Find and geotag the defects in photos, a video or a bag."""
+    topics = dict(entry.partition("=")[::2] for entry in topic or [])
+    source = open_source(path, topics, settings.photo_yaw)
+    pipeline = Pipeline(settings, note)
+    if aside := make_room(out):
+        note(f"moved the earlier results to {aside}")
+
+    outcomes: Counter[str] = Counter()
+    try:
+        with (out / DETECTIONS_FILE).open("w") as log, progress_bar() as bar:
+            steps = _inspect(source, pipeline, min_score)
+            for result in bar.track(steps, source.frame_count, description="Inspecting"):
+                if isinstance(result, Skipped):
+                    note(f"skipped {result.source}: {result.reason}")
+                    outcomes["skipped"] += 1
+                else:
+                    log.write(result)
+                    outcomes["inspected"] += 1
+    finally:  # What was found before Ctrl-C or an error is kept.
+        pipeline.geotagger.conclude(end_tracks=True)
+        alerts = pipeline.geotagger.alerting.active
+        write_alerts(out, alerts)
+
+    for alert in alerts:
+        results.print(summary(alert.feature()))
+    for obstacle, count in pipeline.geotagger.obstacles.items():
+        note(f"{count} frames could give no positions: {obstacle}")
+    results.print(
+        f"{outcomes['inspected']} frames inspected, {outcomes['skipped']} skipped, "
+        f"{len(alerts)} alerts; results in {out}"
+    )
+    if outcomes["skipped"]:
+        raise typer.Exit(SOME_SKIPPED)
+
+
+def _inspect(
+    source: Source, pipeline: Pipeline, min_score: float | None
+) -> Iterator[str | Skipped]:
+    """For each frame, its line of the log or the reason why it has none."""
+    for event in source.events:
+        if isinstance(event, Skipped):
+            yield event
+        elif isinstance(event, Frame):
+            try:
+                found = pipeline.detect(event, 1.0 if min_score is None else min_score)
+            except InputError as error:
+                yield Skipped(event.source, str(error))
+                continue
+            pipeline.geotag(event, found)
+            yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
+        else:
+            pipeline.add_reading(event)

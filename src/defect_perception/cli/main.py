@@ -1,0 +1,51 @@
+"""The entry point: the list of commands, and how errors reach the user."""
+
+import sys
+
+import typer
+
+from defect_perception.cli import inspect, live, models, simulate, training
+from defect_perception.cli.console import note
+from defect_perception.errors import UserError
+from defect_perception.memory import keep_freed_memory
+
+_TRAINING_EXTRA = "pip install '.[training]'"
+_ROS = "source ROS 2 with vision_msgs, or run `make env`"
+_HOW_TO_GET = {
+    **dict.fromkeys(("torch", "torchvision", "timm", "faster_coco_eval"), _TRAINING_EXTRA),
+    **dict.fromkeys(("rclpy", "vision_msgs", "diagnostic_msgs", "geometry_msgs"), _ROS),
+    **dict.fromkeys(("panda3d", "embreex"), "pip install '.[simulation]'"),
+}
+
+app = typer.Typer(
+    help="Power-line inspection from a drone.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    inspect.inspect,
+    simulate.simulate,
+    live.demo,
+    live.bench,
+    models.models,
+    models.build_engine,
+    training.train,
+    training.export,
+    training.evaluate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    keep_freed_memory()
+    try:
+        app()
+    except (UserError, OSError) as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name not in _HOW_TO_GET:
+            raise
+        note(f"error: this command needs {error.name}: {_HOW_TO_GET[error.name]}")
+        sys.exit(1)

@@ -1,0 +1,48 @@
+"""`simulate`. It imports the renderer on first need, as the aircraft has none."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from defect_perception.cli.console import progress_bar, results
+from defect_perception.errors import SettingError
+
+
+class Gps(str, Enum):
+    rtk = "rtk"
+    plain = "plain"
+
+
+def simulate(
+    out: Annotated[Path, typer.Option(help="An empty or new folder.")],
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides everything.")] = 0,
+    towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
+    gps: Gps = Gps.rtk,
+    photos: Annotated[
+        int | None,
+        typer.Option(min=1, help="Write this many training photos, with boxes and depth, instead."),
+    ] = None,
+) -> None:
+    """Render a flight along a line, as a rosbag2 with its exact truth."""
+    from defect_perception.simulation.flight import Flight
+    from defect_perception.simulation.recording import record_flight, render_frames
+    from defect_perception.simulation.scene import Scene
+    from defect_perception.simulation.training_photos import write_training_photos
+
+    if out.exists() and any(out.iterdir()):
+        raise SettingError(f"{out} is not empty; choose another folder")
+    with progress_bar() as bar:
+        if photos:
+            for _ in bar.track(
+                write_training_photos(seed, photos, out), photos, description="Rendering"
+            ):
+                pass
+            written = f"{photos} labelled photos"
+        else:
+            flight = Flight(Scene(seed, towers))
+            frames = bar.track(render_frames(flight), len(flight.shots()), description="Rendering")
+            record_flight(flight, gps.value, frames, out)
+            written = f"a flight past {towers} towers with {len(flight.scene.defects())} defects"
+    results.print(f"wrote {written} to {out}")

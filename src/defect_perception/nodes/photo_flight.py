@@ -1,0 +1,66 @@
+"""Publishes photos to a node as an aircraft would, with the poses in their tags."""
+
+import cv2
+from geometry_msgs.msg import Quaternion, QuaternionStamped
+from sensor_msgs.msg import CameraInfo, NavSatFix
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray
+
+from defect_perception.errors import InputError
+from defect_perception.geometry import rotations
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.poses import CameraPose
+from defect_perception.inspection.geotagger import STILL_GAP_S
+from defect_perception.inspection.pipeline import Photo
+from defect_perception.nodes.harness import Harness, compressed_message, time_message
+
+# What a node needs to know of the messages below.
+PHOTO_PARAMETERS = {
+    "fix_datum": "takeoff",
+    "camera_mount": "gimbal",
+    "image_reliability": "reliable",
+}
+_ANSWER_TIMEOUT_S = 20.0
+_POSE_LEAD_S = 0.02
+
+
+class PhotoFlight:
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._stamp = harness.node.get_clock().now().nanoseconds * 1e-9
+        self._last_taken: float | None = None
+
+    def show(self, photo: Photo) -> Detection2DArray:
+        """Sends one photo and returns the node's answer."""
+        harness = self._harness
+        pixels = photo.picture.bgr(*photo.picture.size)
+        image = compressed_message(cv2.imencode(".jpg", pixels)[1].tobytes())
+        # Keep the time between photos, but never so little that they would pass for a video.
+        apart = abs(photo.stamp - self._last_taken) if photo.stamp and self._last_taken else 0.0
+        self._stamp += min(max(apart, 2 * STILL_GAP_S), 3600)
+        self._last_taken = photo.stamp
+        image.header = Header(stamp=time_message(self._stamp), frame_id=ascii(photo.source)[1:-1])
+
+        if photo.camera and isinstance(photo.pose, CameraPose):
+            self._publish_pose(image.header, photo.camera, photo.pose)
+            harness.wait(_POSE_LEAD_S)
+        harness.answers.clear()
+        harness.publishers["image/compressed"].publish(image)
+        if not harness.wait(_ANSWER_TIMEOUT_S, lambda: harness.answers):
+            raise InputError("the node did not answer")
+        return harness.answers[0][1]
+
+    def _publish_pose(self, header: Header, camera: Camera, pose: CameraPose) -> None:
+        publishers = self._harness.publishers
+        width, height = camera.size
+        matrix = camera.matrix.ravel().tolist()
+        publishers["camera_info"].publish(
+            CameraInfo(header=header, width=width, height=height, k=matrix)
+        )
+        latitude, longitude, altitude = pose.place
+        fix = NavSatFix(header=header, latitude=latitude, longitude=longitude, altitude=altitude)
+        fix.status.status = fix.status.STATUS_FIX
+        publishers["fix"].publish(fix)
+        x, y, z, w = rotations.to_quaternion(pose.rotation @ rotations.OPTICAL_TO_FLU.T).tolist()
+        turn = Quaternion(x=x, y=y, z=z, w=w)
+        publishers["gimbal"].publish(QuaternionStamped(header=header, quaternion=turn))

@@ -1,0 +1,58 @@
+"""Starting and stopping a process that carries large images."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from defect_perception.errors import UserError
+from defect_perception.memory import keep_freed_memory
+from defect_perception.resources import share_folder
+
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+
+
+@contextmanager
+def ros_context(arguments: list[str]) -> Iterator[None]:
+    """rclpy with our DDS profile, unless the user has one, and with signals left to the caller."""
+    # On Humble, a profile's UDP transport would escape ROS_LOCALHOST_ONLY.
+    is_confined = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+    if not (is_confined or any(map(os.environ.get, _PROFILE_VARIABLES))):
+        os.environ[_PROFILE_VARIABLES[0]] = str(share_folder() / "config" / "fastdds.xml")
+    keep_freed_memory()
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except Exception as error:  # rclpy does not export the classes of its parser's errors.
+        raise UserError(f"ROS cannot start: {error}") from error
+    try:
+        yield
+    finally:
+        rclpy.try_shutdown()
+
+
+def run_node(create: Callable[[], Node]) -> None:
+    """Spins until SIGINT or SIGTERM. ROS outlives the node, so its last words get out."""
+    try:
+        with ros_context(sys.argv):
+            node = create()
+            stop = threading.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: stop.set())
+            executor = SingleThreadedExecutor()
+            executor.add_node(node)
+            try:
+                while not stop.is_set():
+                    executor.spin_once(timeout_sec=0.2)
+            finally:
+                node.destroy_node()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        pass

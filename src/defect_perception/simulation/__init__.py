@@ -1,0 +1,1 @@
+"""Rendered flights with exact truth. Positions are east, north and up from the site."""

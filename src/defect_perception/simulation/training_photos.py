@@ -1,0 +1,76 @@
+"""Rendered photos from many scenes, as a COCO set with depth maps."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from defect_perception.pictures import resize
+from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.labels import RayCaster, true_box
+from defect_perception.simulation.renderer import Renderer
+from defect_perception.simulation.scene import Scene
+
+LABELS = ("insulator", "broken_insulator", "flashover", "bird_nest", "foreign_object")
+MAX_FLIGHT_SEED = 2**31 - 1  # Photos take seeds above it, so no flight was ever trained on.
+_PHOTO_SIZE, _DEPTH_SIZE = (1280, 720), (480, 270)
+_TOWERS, _PHOTOS_PER_TOWER = 3, 3
+
+
+def write_training_photos(seed: int, count: int, out: Path) -> Iterator[None]:
+    """Yields after each photo."""
+    for folder in ("images", "depth"):
+        (out / folder).mkdir(parents=True)
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    rng = np.random.default_rng(seed)
+    while len(images) < count:
+        scene = Scene(MAX_FLIGHT_SEED + 1 + int(rng.integers(2**31)), _TOWERS)
+        flight = Flight(scene)
+        renderer, shots = Renderer(flight), flight.shots()
+        for index, tower in enumerate(scene.towers):
+            caster = RayCaster(renderer.surroundings(index))
+            passing = [shot for shot in shots if shot.tower == index]
+            for pick in rng.permutation(len(passing))[
+                : min(_PHOTOS_PER_TOWER, count - len(images))
+            ]:
+                shot, name = passing[pick], f"{len(images):06}"
+                photo = resize(renderer.render(shot), *_PHOTO_SIZE)
+                (out / f"images/{name}.jpg").write_bytes(cv2.imencode(".jpg", photo)[1].tobytes())
+                depth = caster.depth(shot, flight.camera, _DEPTH_SIZE)
+                np.save(out / f"depth/{name}.npy", depth.astype(np.float32))
+                for found in tower.part.objects:
+                    box = true_box(found, shot, flight.camera)
+                    if box is not None and caster.is_visible(found, shot):
+                        box *= _PHOTO_SIZE[0] / flight.camera.size[0]
+                        annotations.append(
+                            _annotation(len(annotations), len(images), found.label, box)
+                        )
+                width, height = _PHOTO_SIZE
+                images.append(
+                    {
+                        "id": len(images),
+                        "file_name": f"images/{name}.jpg",
+                        "width": width,
+                        "height": height,
+                    }
+                )
+                yield
+    categories = [{"id": index, "name": name} for index, name in enumerate(LABELS)]
+    coco = {"images": images, "annotations": annotations, "categories": categories}
+    (out / "train.json").write_text(json.dumps(coco))
+
+
+def _annotation(index: int, image: int, label: str, box: Any) -> dict[str, Any]:
+    x, y, width, height = (round(float(value), 1) for value in (*box[:2], *(box[2:] - box[:2])))
+    return {
+        "id": index + 1,
+        "image_id": image,
+        "category_id": LABELS.index(label),
+        "bbox": [x, y, width, height],
+        "area": round(width * height, 1),
+        "iscrowd": 0,
+    }
