@@ -77,7 +77,7 @@ def unrendered(first_seed: int = 2000, flights: int = 200):
 
 
 def ray_onto_terrain_errors(flight, gps, matches):
-    """The peers' method, on each alert's best frame. A ray that meets no ground is infinitely off."""
+    """The peers' method, on each alert's best frame. Missing the ground is infinitely off."""
     sensors, poses, shots = Sensors(flight, gps), PoseHistory(Settings()), flight.shots()
     for reading in sensors.readings:
         poses.add(reading)
@@ -110,7 +110,7 @@ def figures(outcomes):
     return {
         "median error in 3D": f"{np.median([m.distance_m for m in matches]):.2f} m",
         "median horizontal error": f"{np.median([m.horizontal_m for m in matches]):.2f} m",
-        "alerted, with the right label": f"{len(matches)} of {defects} ({len(matches) / defects:.1%})",
+        "alerted, with the right label": f"{len(matches) / defects:.1%} of {defects}",
         "false or repeated alerts": f"{false} on {TOWERS * len(outcomes)} towers",
         "truth within error_m": f"{np.mean(within):.1%}",
         "truth within error_up_m": f"{np.mean(within_up):.1%}",

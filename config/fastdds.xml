@@ -12,8 +12,8 @@
     <transport_descriptor>
       <transport_id>large_shared_memory</transport_id>
       <type>SHM</type>
-      <!-- 128 MiB: two raw frames of 20 megapixels. -->
-      <segment_size>134217728</segment_size>
+      <!-- 80 MiB: room for a raw frame of 20 megapixels. -->
+      <segment_size>83886080</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>
     </transport_descriptor>
     <!-- For other machines, and for nodes that cannot share memory with us. -->

@@ -1,17 +1,25 @@
 <?xml version="1.0"?>
-<!-- The nodes on the aircraft. The camera driver and MAVROS are started separately. -->
+<!-- The nodes on the aircraft. The camera driver, and MAVROS if it is used, start separately. -->
 <launch>
-  <arg name="params" default="$(find-pkg-share defect_perception)/config/perception.yaml"
+  <arg name="params" default="$(find-pkg-share defect_perception)/config/parameters.yaml"
        description="The parameter file."/>
   <arg name="namespace" default="/" description="One for each aircraft on a network."/>
   <arg name="image" default="camera/image_raw"
        description="The camera's topic. Its /compressed form is taken too."/>
   <arg name="camera_info" default="camera/camera_info" description="The calibration."/>
-  <arg name="fix" default="mavros/global_position/global"
-       description="NavSatFix, with ellipsoidal height."/>
-  <arg name="imu" default="mavros/imu/data" description="Imu, with the body's FLU in ENU."/>
-  <arg name="gimbal" default="gimbal" description="QuaternionStamped, with the camera's FLU in ENU."/>
+  <arg name="mavlink" default="true" description="Start the mavlink node."/>
+  <arg name="url" default="udpin:127.0.0.1:14540"
+       description="The autopilot's pymavlink address, or that of an endpoint of MAVROS."/>
+  <arg name="mavros" default="false" description="MAVROS owns the link and gives the poses."/>
   <arg name="use_sim_time" default="false" description="Follow /clock."/>
+
+  <let name="usual_fix" value="fix"/>
+  <let name="usual_imu" value="imu"/>
+  <let name="usual_fix" value="mavros/global_position/global" if="$(var mavros)"/>
+  <let name="usual_imu" value="mavros/imu/data" if="$(var mavros)"/>
+  <arg name="fix" default="$(var usual_fix)" description="NavSatFix, with ellipsoidal height."/>
+  <arg name="imu" default="$(var usual_imu)" description="Imu: the body's FLU in ENU."/>
+  <arg name="gimbal" default="gimbal" description="QuaternionStamped: the camera's FLU in ENU."/>
 
   <node pkg="defect_perception" exec="perception" name="perception" namespace="$(var namespace)"
         output="screen">
@@ -23,5 +31,13 @@
     <remap from="fix" to="$(var fix)"/>
     <remap from="imu" to="$(var imu)"/>
     <remap from="gimbal" to="$(var gimbal)"/>
+  </node>
+
+  <node pkg="defect_perception" exec="mavlink" name="mavlink" namespace="$(var namespace)"
+        output="screen" if="$(var mavlink)">
+    <param from="$(var params)"/>
+    <param name="use_sim_time" value="$(var use_sim_time)"/>
+    <param name="url" value="$(var url)"/>
+    <param name="beside_mavros" value="$(var mavros)"/>
   </node>
 </launch>

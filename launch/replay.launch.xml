@@ -4,8 +4,9 @@
   <arg name="bag" description="The bag's folder."/>
   <arg name="rate" default="1.0" description="The speed of the replay."/>
   <arg name="delay" default="4.0" description="Seconds for the node to start before the bag does."/>
-  <arg name="params" default="$(find-pkg-share defect_perception)/config/perception.yaml"
+  <arg name="params" default="$(find-pkg-share defect_perception)/config/parameters.yaml"
        description="The parameter file."/>
+  <arg name="mavlink" default="false" description="Also send the alerts as MAVLink texts."/>
   <arg name="image" default="/image" description="The bag's camera topic, without /compressed."/>
   <arg name="camera_info" default="/camera_info" description="The bag's CameraInfo topic."/>
   <arg name="fix" default="/fix" description="The bag's NavSatFix topic."/>

@@ -2,6 +2,10 @@
 architecture: mobile-yolo
 labels: [insulator, broken_insulator, flashover, bird_nest, foreign_object]
 components: [insulator]
+limits: >-
+  It has learned from a few hundred real photos, mostly close-ups of porcelain strings, and has seen
+  glass only in renderings. It does not look for corrosion, loose clamps, tie wires or pole damage.
+  A line without alerts is not proven sound.
 
 sets:
   - folder: insulators
@@ -31,3 +35,16 @@ sets:
     share: 0.18
     credit: github.com/Changping-Li/FOTL_Drone
     licence: none stated
+
+  # Made by `defect-perception simulate --photos 1260 --out DATA/rendered`.
+  - folder: rendered
+    labels:
+      insulator: insulator
+      broken_insulator: broken_insulator
+      flashover: flashover
+      bird_nest: bird_nest
+      foreign_object: foreign_object
+    share: 0.5
+    scored: false
+    credit: Rendered by this project's simulator
+    licence: Apache-2.0

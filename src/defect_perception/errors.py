@@ -19,6 +19,10 @@ class BackendError(UserError):
     """A back end cannot run on this machine."""
 
 
+class RecordError(UserError):
+    """The record of an inspection cannot be read or written."""
+
+
 class SettingError(UserError):
     """A setting is unknown or has a bad value."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from defect_perception.errors import InputError
 from defect_perception.frame import Picture, Pixels
@@ -71,7 +71,7 @@ class CompressedPicture:
         try:
             self.header = Image.open(io.BytesIO(data))
             turned = upright and self.header.getexif().get(ExifTags.Base.Orientation) in range(5, 9)
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"the image cannot be read: {error}") from error
@@ -106,6 +106,13 @@ def raw_picture(message: Any) -> Picture:
         _check_even(message, width, height)
         pixels = _rows(message, height * 3 // 2, width)
         return ArrayPicture(cv2.cvtColor(pixels, _YUV_420[encoding]))
+    if encoding == "nv24":
+        rows = _rows(message, 3 * height, message.step)
+        chroma = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
+        # OpenCV has no 4:4:4 conversion for video's range. Keep every other U and V, as YUY2.
+        _check_even(message, width)
+        packed = np.dstack([_rows(message, height, width), chroma[:, ::2].reshape(height, width)])
+        return ArrayPicture(cv2.cvtColor(packed, cv2.COLOR_YUV2BGR_YUY2))
     return ArrayPicture(_through_cv_bridge(message))
 
 
@@ -129,7 +136,7 @@ def _through_cv_bridge(message: Any) -> Pixels:
 
         pixels: Pixels = CvBridge().imgmsg_to_cv2(message, "bgr8")
     except (ImportError, AttributeError, SystemError, TypeError, ValueError, RuntimeError) as error:
-        built_in = ", ".join([*_PACKED, *_YUV_422, *_YUV_420])
+        built_in = ", ".join([*_PACKED, *_YUV_422, *_YUV_420, "nv24"])
         raise InputError(
             f"cannot decode the encoding '{message.encoding}': it is not one of {built_in}, "
             f"and cv_bridge failed ({error})"

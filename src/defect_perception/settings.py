@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -12,11 +12,16 @@ from defect_perception.errors import SettingError, describe_invalid
 
 NODE_NAME = "perception"
 
+Severity = Literal["critical", "serious", "minor"]  # The worst first.
+_LabelSeverity = Annotated[str, Field(pattern=r"^.+=(critical|serious|minor)$")]
 
-class Settings(BaseModel):
-    """What the node and `inspect` share."""
 
+class _Checked(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Settings(_Checked):
+    """What the perception node and `inspect` share."""
 
     model: str = Field(
         default="mobile-yolo", min_length=1, description="A shipped detector, or a model folder."
@@ -78,6 +83,19 @@ class Settings(BaseModel):
         le=1000,
         description="Frames of a stream that must show a defect before it is alerted.",
     )
+    severities: list[_LabelSeverity] = Field(
+        default=[
+            "broken_insulator=critical",
+            "flashover=serious",
+            "foreign_object=serious",
+            "bird_nest=minor",
+        ],
+        min_length=1,
+        description="Each entry is label=critical, serious or minor. Other labels are serious.",
+    )
+
+    def severity_of(self, label: str) -> str:
+        return dict(entry.rsplit("=", 1) for entry in self.severities).get(label, "serious")
 
 
 class InspectSettings(Settings):
@@ -91,6 +109,46 @@ class NodeSettings(Settings):
     image_reliability: Literal["best_effort", "reliable"] = Field(
         default="best_effort",
         description="QoS of the image topics. reliable needs a reliable publisher.",
+    )
+    record_dir: str = Field(
+        default="~/inspections",
+        min_length=1,
+        description="Each flight gets a folder in here, below the node's namespace.",
+    )
+    resume_within_s: float = Field(
+        default=300.0,
+        ge=0,
+        description="A node that died is carried on by one that starts within this time.",
+    )
+
+
+class MavlinkSettings(_Checked):
+    url: str = Field(
+        default="udpin:127.0.0.1:14540",
+        description="A pymavlink address: udpin, udpout, tcp, or a serial port with its baud rate.",
+    )
+    beside_mavros: bool = Field(
+        default=False,
+        description="MAVROS owns the link: be component 192, and publish no pose but `gimbal`.",
+    )
+    system_id: int = Field(
+        default=0, ge=0, le=255, description="The aircraft's id; 0 takes the first one heard."
+    )
+    text_bytes_per_s: float = Field(
+        default=120.0,
+        ge=10,
+        le=100_000,
+        description="The budget for texts to the pilot. One takes up to 62 bytes.",
+    )
+    gimbal_yaw: Literal["auto", "north", "heading"] = Field(
+        default="auto", description="What the gimbal's yaw counts from. auto goes by its flags."
+    )
+    closer_look: bool = Field(
+        default=False,
+        description="Commands the aircraft: pause at a defect, take a photo and resume.",
+    )
+    settle_s: float = Field(
+        default=3.0, ge=0, le=30, description="In a closer look, the time to stop and aim."
     )
 
 

@@ -1,6 +1,5 @@
 """`inspect`: a recorded input through the pipeline, without ROS."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,9 @@ from defect_perception.frame import Frame
 from defect_perception.inspection.alert import summary
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
-from defect_perception.records.folder import make_room, write_alerts
+from defect_perception.records.exports import REPORT_FILE
+from defect_perception.records.folder import make_room, repeatable_id
+from defect_perception.records.recorder import Recorder
 from defect_perception.settings import InspectSettings
 from defect_perception.sources.inputs import open_source
 from defect_perception.sources.source import Skipped, Source
@@ -45,36 +46,37 @@ def inspect(
     if aside := make_room(out):
         note(f"moved the earlier results to {aside}")
 
-    outcomes: Counter[str] = Counter()
+    recorder = Recorder(out, pipeline, repeatable_id(source.files, pipeline), path.resolve().name)
+    recorder.store()
+
+    geotagger, skipped, finished = pipeline.geotagger, 0, False
     try:
         with (out / DETECTIONS_FILE).open("w") as log, progress_bar() as bar:
-            steps = _inspect(source, pipeline, min_score)
+            steps = _inspect(source, pipeline, recorder, min_score)
             for result in bar.track(steps, source.frame_count, description="Inspecting"):
                 if isinstance(result, Skipped):
                     note(f"skipped {result.source}: {result.reason}")
-                    outcomes["skipped"] += 1
+                    skipped += 1
                 else:
                     log.write(result)
-                    outcomes["inspected"] += 1
+        finished = True
     finally:  # What was found before Ctrl-C or an error is kept.
-        pipeline.geotagger.conclude(end_tracks=True)
-        alerts = pipeline.geotagger.alerting.active
-        write_alerts(out, alerts)
+        recorder.store(geotagger.conclude(end_tracks=True))
+        recorder.finish(finished, skipped)
 
+    alerts = geotagger.alerting.active
     for alert in alerts:
         results.print(summary(alert.feature()))
-    for obstacle, count in pipeline.geotagger.obstacles.items():
+    for obstacle, count in geotagger.obstacles.items():
         note(f"{count} frames could give no positions: {obstacle}")
-    results.print(
-        f"{outcomes['inspected']} frames inspected, {outcomes['skipped']} skipped, "
-        f"{len(alerts)} alerts; results in {out}"
-    )
-    if outcomes["skipped"]:
+    results.print(f"{geotagger.frames} frames inspected, {skipped} skipped, {len(alerts)} alerts")
+    results.print(f"report: {out / REPORT_FILE}")
+    if skipped:
         raise typer.Exit(SOME_SKIPPED)
 
 
 def _inspect(
-    source: Source, pipeline: Pipeline, min_score: float | None
+    source: Source, pipeline: Pipeline, recorder: Recorder, min_score: float | None
 ) -> Iterator[str | Skipped]:
     """For each frame, its line of the log or the reason why it has none."""
     for event in source.events:
@@ -86,7 +88,8 @@ def _inspect(
             except InputError as error:
                 yield Skipped(event.source, str(error))
                 continue
-            pipeline.geotag(event, found)
+            if alerts := pipeline.geotag(event, found):
+                recorder.store(alerts)
             yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
         else:
             pipeline.add_reading(event)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from defect_perception.cli import inspect, live, models, simulate, training
+from defect_perception.cli import bench, demo, inspect, models, report, simulate, training
 from defect_perception.cli.console import note
 from defect_perception.errors import UserError
 from defect_perception.memory import keep_freed_memory
@@ -25,9 +25,10 @@ app = typer.Typer(
 )
 for command in (
     inspect.inspect,
+    report.report,
     simulate.simulate,
-    live.demo,
-    live.bench,
+    demo.demo,
+    bench.bench,
     models.models,
     models.build_engine,
     training.train,

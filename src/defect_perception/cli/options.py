@@ -17,6 +17,7 @@ from defect_perception.settings import (
     read_parameter_file,
 )
 
+INFERENCE_SETTINGS = ("model", "backend", "threads")
 _PANEL = "Settings"
 _ALL_NAMES = {*InspectSettings.model_fields, *NodeSettings.model_fields}
 Command = Callable[..., None]
@@ -34,7 +35,8 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
             values = {
                 n: v for n, v in values.items() if n in kind.model_fields or n not in _ALL_NAMES
             }
-            values |= {name: value for name in fields if (value := arguments.pop(name)) is not None}
+            given = {name: arguments.pop(name) for name in fields}
+            values |= {name: value for name, value in given.items() if value not in (None, [])}
             command(settings=parse_settings(kind, values), **arguments)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
@@ -55,7 +57,8 @@ def _option(name: str, field: FieldInfo) -> inspect.Parameter:
         metavar="|".join(get_args(field.annotation)) if is_choice else None,
         rich_help_panel=_PANEL,
     )
-    return _keyword(name, str if is_choice else field.annotation, option)
+    kind = list[str] if get_origin(field.annotation) is list else field.annotation
+    return _keyword(name, str if is_choice else kind, option)
 
 
 def _keyword(name: str, kind: Any, option: Any) -> inspect.Parameter:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from defect_perception.cli.console import note, print_table, progress_bar, results
-from defect_perception.cli.options import with_settings
+from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
 from defect_perception.errors import InputError
 from defect_perception.inference.model_store import SetScore, load_model
 from defect_perception.inspection.pipeline import open_detector
@@ -23,12 +23,18 @@ def train(
     data: Annotated[Path, typer.Option(help="The folder that holds the recipe's sets.")],
     minutes: Annotated[float, typer.Option(min=0.01, help="The time for the whole run.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run resumes.")],
+    start: Annotated[
+        Path | None, typer.Option(help="Another run, whose weights to begin from.")
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(help="A set of the recipe not to use.")
+    ] = None,
 ) -> None:
     """Train a detector for a set time."""
     from defect_perception.training.recipe import read_recipe
     from defect_perception.training.trainer import Trainer
 
-    trainer = Trainer(read_recipe(recipe), data, out)
+    trainer = Trainer(read_recipe(recipe).without(leave_out or []), data, out, start)
     if trainer.state.step:
         note(f"resuming at step {trainer.state.step}, {trainer.state.seconds / 60:.1f} minutes in")
     with progress_bar() as bar:
@@ -65,7 +71,7 @@ def export(
     results.print(f"wrote {out}, with the thresholds {card.thresholds}")
 
 
-@with_settings(Settings, only=["model", "backend", "threads"])
+@with_settings(Settings, only=INFERENCE_SETTINGS)
 def evaluate(
     settings: Settings,
     data: Annotated[Path, typer.Option(help="A COCO, Pascal VOC or YOLO folder.")],

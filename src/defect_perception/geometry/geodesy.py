@@ -22,6 +22,11 @@ class WorldFrame:
         self._origin_ecef = np.array(pymap3d.geodetic2ecef(*origin))
         self._from_ecef = _enu_to_ecef(origin).T
 
+    @property
+    def in_ecef(self) -> tuple[Floats, Floats]:
+        """Its origin and its axes in the earth-centred frame."""
+        return self._origin_ecef, self._from_ecef.T
+
     def position_of(self, place: Geodetic) -> Floats:
         return np.asarray(self._from_ecef @ (pymap3d.geodetic2ecef(*place) - self._origin_ecef))
 

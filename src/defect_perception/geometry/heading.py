@@ -20,6 +20,10 @@ class HeadingBias:
         self.value = 0.0  # Radians to add to the reported yaw.
         self.variance = self._prior_variance
 
+    def forget(self) -> None:
+        """For a bag that loops: the same rays again are no new evidence."""
+        self._evidence.clear()
+
     def update(self, track_id: int, estimate: Estimate) -> None:
         """A track's newer estimate replaces its older one, which used the same rays."""
         if estimate.heading**2 > 16 * (self._prior_variance + 1 / estimate.heading_information):

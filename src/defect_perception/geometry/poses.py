@@ -64,6 +64,10 @@ class _Series:
         self._values: list[Floats] = []
         self._align = align
 
+    @property
+    def latest(self) -> Floats | None:
+        return self._values[-1] if self._values else None
+
     def add(self, stamp: float, value: Floats) -> None:
         if self.stamps and stamp < self.stamps[-1] - TIME_JUMP_S:
             del self.stamps[:], self._values[:]
@@ -129,6 +133,13 @@ class PoseHistory:
     @property
     def is_in_use(self) -> bool:
         return bool(self._fixes.stamps)
+
+    def latest(self) -> tuple[Geodetic | None, Floats]:
+        """The aircraft's last known place, and its FLU in ENU."""
+        with self._lock:
+            fix, xyzw = self._fixes.latest, self._body.latest
+        turn = np.eye(3) if xyzw is None else rotations.from_quaternion(xyzw)
+        return None if fix is None else Geodetic(*fix[:3].tolist()), turn
 
     def has_passed(self, frame_stamp: float) -> bool:
         """Whether waiting for more samples would change nothing for this frame."""

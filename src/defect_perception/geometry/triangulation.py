@@ -64,6 +64,11 @@ class Estimate:
     size_m: float
     time: float
 
+    @classmethod
+    def known(cls, position: Floats, covariance: Floats, size_m: float) -> "Estimate":
+        """From long ago, with all its errors in the one covariance."""
+        return cls(position, np.zeros(3), covariance, np.zeros((3, 3)), 0, 0, 0, size_m, -math.inf)
+
 
 class _Rays(NamedTuple):
     """The fields of many views, as arrays."""

@@ -1,9 +1,10 @@
 """What the outside world is told of a defect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
@@ -20,8 +21,10 @@ class Geotag:
 
 @dataclass(frozen=True, eq=False)
 class Alert:
-    id: str
+    inspection: str
+    number: int
     label: str
+    severity: str
     score: float
     views: int
     geotag: Geotag | None
@@ -31,10 +34,24 @@ class Alert:
     revision: int = 1
     status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: str | None = None
+    recorded: bool = True
+    is_news: bool = True  # False where only the views, the score or the evidence have improved.
+    picture: Picture | None = None  # The frame of `source`, when the record has not had it yet.
+
+    @property
+    def id(self) -> str:
+        return f"D{self.number}"
+
+    def without_picture(self) -> "Alert":
+        return replace(self, picture=None)
 
     def feature(self) -> dict[str, Any]:
         """The GeoJSON Feature."""
-        properties: dict[str, Any] = {"label": self.label, "score": round(self.score, 3)}
+        properties: dict[str, Any] = {
+            "label": self.label,
+            "score": round(self.score, 3),
+            "severity": self.severity,
+        }
         geometry = None
         if geotag := self.geotag:
             latitude, longitude, height = geotag.place
@@ -55,6 +72,8 @@ class Alert:
             "revision": self.revision,
             "status": self.status,
             "merged_into": self.merged_into,
+            "inspection": self.inspection,
+            "recorded": None if self.recorded else False,
         }
         known = {name: value for name, value in properties.items() if value is not None}
         return {"type": "Feature", "id": self.id, "geometry": geometry, "properties": known}

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from dataclasses import replace
 
+from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import error_radii
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.heading import REMEMBERED_POINTS, HeadingBias
@@ -27,13 +28,13 @@ class Alerting:
         self.world: WorldFrame | None = None
         self.datum: str = settings.fix_datum
         self.heading = HeadingBias(settings.heading_error_deg)
-        self._confirm_frames = settings.confirm_frames
+        self.inspection_id = ""
+        self._settings = settings
         self._tracker = Tracker()
         self._map = DefectMap(self.heading)
         self._defect_of: dict[Track, Defect] = {}
         self._recent: deque[Defect] = deque(maxlen=REMEMBERED_POINTS)
         self._heading_applied = 0.0
-        self._told: dict[Defect, Alert] = {}
         self._latest: dict[Defect, Alert] = {}
         self._outbox: list[Alert] = []
 
@@ -41,6 +42,11 @@ class Alerting:
     def active(self) -> list[Alert]:
         """The latest state of each defect, in order of id."""
         return list(self._latest.values())
+
+    def restore(self, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            if defect := self._map.restore(alert):
+                self._latest[defect] = alert
 
     def observe(self, seen: Observation) -> list[Alert]:
         self._end(self._tracker.expire(seen.time))
@@ -54,20 +60,20 @@ class Alerting:
             self._end(self._tracker.expire(math.inf))
         for track in self._tracker.tracks:
             self._advance(track, final=True)
-        self._apply_heading(_WORTH_TELLING_AT_LAST)
+        self._apply_heading(final=True)
         return self._sent()
 
     def _end(self, tracks: list[Track]) -> None:
         for track in tracks:
             self._advance(track, final=True)
             self._defect_of.pop(track, None)
-            track.forget_views()
+            track.end()
         if tracks and abs(self.heading.value - self._heading_applied) > _HEADING_STEP:
-            self._apply_heading(_WORTH_TELLING)
+            self._apply_heading(final=False)
 
     def _advance(self, track: Track, final: bool) -> None:
         defect = self._defect_of.get(track)
-        if not (defect or track.in_still or track.hits >= self._confirm_frames):
+        if not (defect or track.in_still or track.hits >= self._settings.confirm_frames):
             return
         solved = track.solve(final)
         if solved and track.estimate and not track.in_still:
@@ -87,47 +93,58 @@ class Alerting:
             return
         elif track.estimate and len(defect.tracks) == 1 and (twin := self._map.find(track)):
             defect = self._merge(*sorted((defect, twin), key=lambda each: each.number))
-        self._revise(defect, _WORTH_TELLING_AT_LAST if final else _WORTH_TELLING)
+        self._revise(defect, final)
 
     def _merge(self, older: Defect, newer: Defect) -> Defect:
         self._map.remove(newer)
         for track in newer.tracks:
             self._map.attach(older, track)
         self._defect_of = {t: older if d is newer else d for t, d in self._defect_of.items()}
-        last = self._told.pop(newer)
-        del self._latest[newer]
+        last = self._latest.pop(newer)
         self._outbox.append(
-            replace(last, revision=last.revision + 1, status="merged", merged_into=older.id)
+            replace(
+                last,
+                revision=last.revision + 1,
+                status="merged",
+                is_news=True,
+                merged_into=self._latest[older].id,
+            )
         )
         return older
 
-    def _apply_heading(self, worth_telling: float) -> None:
+    def _apply_heading(self, final: bool) -> None:
         self._heading_applied = self.heading.value
         for defect in self._recent:
             if defect.located:
-                self._revise(defect, worth_telling)
+                self._revise(defect, final)
 
-    def _revise(self, defect: Defect, worth_telling: float) -> None:
+    def _revise(self, defect: Defect, final: bool) -> None:
         self._map.relocate(defect)
-        told = self._told.get(defect)
-        score, source, box = max(track.best for track in defect.tracks)
-        alert = Alert(
-            id=defect.id,
-            label=defect.label,
-            score=score,
-            views=defect.dropped_views + sum(track.hits for track in defect.tracks),
-            geotag=self._geotag(defect),
-            source=source,
-            box=box,
-            first_seen=defect.first_seen or None,
-            revision=told.revision + 1 if told else 1,
+        told, label, geotag = self._latest.get(defect), defect.label, self._geotag(defect)
+        views = defect.dropped_views + sum(track.hits for track in defect.tracks)
+        worth_telling = _WORTH_TELLING_AT_LAST if final else _WORTH_TELLING
+        is_news = (
+            told is None or told.label != label or _differs(told.geotag, geotag, worth_telling)
         )
-        if told and not _differs(told, alert, worth_telling):
-            alert = replace(alert, revision=told.revision, geotag=told.geotag)
-        else:
-            self._told[defect] = alert
-            self._outbox.append(alert)
+        if told and not (is_news or (final and views != told.views)):
+            return
+        picture = _take_evidence(defect)
+        alert = Alert(
+            inspection=self.inspection_id,
+            number=defect.number,
+            label=label,
+            severity=self._settings.severity_of(label),
+            score=defect.shown.score,
+            views=views,
+            geotag=told.geotag if told and not is_news else geotag,
+            source=defect.shown.source,
+            box=defect.shown.box,
+            first_seen=defect.first_seen,
+            revision=(told.revision if told else 0) + is_news,
+            is_news=is_news,
+        )
         self._latest[defect] = alert
+        self._outbox.append(replace(alert, picture=picture))
 
     def _geotag(self, defect: Defect) -> Geotag | None:
         if not (defect.located and self.world):
@@ -151,13 +168,19 @@ def _is_ready(track: Track) -> bool:
     )
 
 
-def _differs(told: Alert, now: Alert, share: float) -> bool:
-    if told.label != now.label or (told.geotag is None) != (now.geotag is None):
-        return True
-    if not (told.geotag and now.geotag):
-        return False
-    before, after = (
-        error_radii(alert.geotag.covariance_enu)[0] for alert in (told, now) if alert.geotag
-    )
-    moved = math.dist(told.geotag.in_world.position, now.geotag.in_world.position)
+def _differs(told: Geotag | None, now: Geotag | None, share: float) -> bool:
+    if not (told and now):
+        return told is not now
+    before, after = (error_radii(geotag.covariance_enu)[0] for geotag in (told, now))
+    moved = math.dist(told.in_world.position, now.in_world.position)
     return max(moved, abs(after - before)) > share * min(before, after)
+
+
+def _take_evidence(defect: Defect) -> Picture | None:
+    """The frame of a better sighting than the record has, if there is one."""
+    picture = None
+    for track in defect.tracks:
+        if track.picture and track.best.score >= defect.shown.score:
+            defect.shown, picture = track.best, track.picture
+        track.picture = None
+    return picture

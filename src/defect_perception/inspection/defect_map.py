@@ -10,7 +10,8 @@ from defect_perception.geometry.arrays import Floats, lengths
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import Estimate, View
-from defect_perception.inspection.track import Track
+from defect_perception.inspection.alert import Alert
+from defect_perception.inspection.track import Sighting, Track
 
 _CELL_M = 40.0
 _GATE = 14.0  # Chi-squared with 3 degrees of freedom passes this 3 times in 1,000.
@@ -22,13 +23,10 @@ _MOST_TRACKS = 8
 class Defect:
     number: int
     first_seen: float | None
+    shown: Sighting  # The one that the record has as evidence.
     tracks: list[Track] = field(default_factory=list)
     dropped_views: int = 0
     located: Located | None = None
-
-    @property
-    def id(self) -> str:
-        return f"D{self.number}"
 
     @property
     def label(self) -> str:
@@ -51,7 +49,22 @@ class DefectMap:
 
     def create(self, track: Track) -> Defect:
         self._count += 1
-        return Defect(self._count, track.first_seen, [track])
+        return Defect(self._count, track.first_seen, track.best, [track])
+
+    def restore(self, alert: Alert) -> Defect | None:
+        """Puts a recorded alert back on the map. Its id stays taken, whatever its status."""
+        self._count = max(self._count, alert.number)
+        if alert.status != "active":
+            return None
+        track = Track(-1, 0, -math.inf, alert.first_seen)
+        track.hits, track.best = alert.views, Sighting(alert.score, alert.source, alert.box)
+        track.votes[alert.label] = alert.score * alert.views
+        if geotag := alert.geotag:
+            position, covariance = geotag.in_world
+            track.estimate = Estimate.known(position, covariance, geotag.size_m)
+        defect = Defect(alert.number, alert.first_seen, track.best, [track])
+        self.relocate(defect)
+        return defect
 
     def attach(self, defect: Defect, track: Track) -> None:
         defect.tracks.append(track)

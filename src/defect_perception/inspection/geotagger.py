@@ -1,13 +1,23 @@
 """Joins each frame's defects with the camera's pose, and passes them on in order."""
 
-import itertools
+import math
 from collections import Counter, deque
+
+import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
-from defect_perception.geometry.geodesy import WorldFrame
-from defect_perception.geometry.poses import TIME_JUMP_S, CameraPose, PoseHistory
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
+from defect_perception.geometry.poses import (
+    TIME_JUMP_S,
+    BodyAttitude,
+    CameraPose,
+    Fix,
+    GimbalAttitude,
+    PoseHistory,
+    is_on_earth,
+)
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
 from defect_perception.inspection.observation import Observation
@@ -16,6 +26,9 @@ from defect_perception.settings import Settings
 STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a photo.
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # The step between frames whose stamps do not advance.
+_MOST_WAITING_PICTURES = 8
+_PATH_STEP_M = 2.0
+_EARLIEST_UTC = 1e9  # Stamps before 2001 count from a boot or a simulation's start.
 
 
 class Geotagger:
@@ -25,16 +38,27 @@ class Geotagger:
         self.alerting = Alerting(settings)
         self.obstacle = ""  # Why the last frame could give no positions, if so.
         self.obstacles: Counter[str] = Counter()
+        self.frames = 0
+        self.path: list[Geodetic] = []  # Only ever appended to, so other threads may read it.
         self._gps_error_m = settings.gps_error_m
         self._waiting: deque[tuple[Observation, Camera | None]] = deque()
-        self._indices = itertools.count()
+        self._path_end = np.full(3, np.inf)
         self._time = 0.0
         self._last_stamp: float | None = None
+
+    def add_pose(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
+        """May be called from another thread."""
+        if isinstance(sample, Fix) and is_on_earth(sample.place):
+            self._visit(sample.place)
+        self.poses.add(sample)
 
     def add_frame(self, frame: Frame, defects: Detections) -> list[Alert]:
         """A frame of a stream, whose pose is interpolated once the later samples are in."""
         step = self._step_to(frame.stamp)
-        alerts = self.conclude(end_tracks=True) if step < -TIME_JUMP_S else []
+        alerts = []
+        if step < -TIME_JUMP_S:
+            alerts = self.conclude(end_tracks=True)
+            self.alerting.heading.forget()
         alone = abs(step) > STILL_GAP_S
         if self._waiting and not alone:
             self._waiting[-1][0].is_still = False
@@ -53,6 +77,8 @@ class Geotagger:
         step = abs(self._step_to(frame.stamp))
         seen = self._observation(frame, defects, max(step, _NOMINAL_FRAME_S))
         seen.is_still = True
+        if isinstance(pose, CameraPose):
+            self._visit(pose.place)
         return self._observe(seen, camera, pose)
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
@@ -62,17 +88,27 @@ class Geotagger:
             alerts += self._release()
         return alerts + self.alerting.conclude(end_tracks)
 
+    def _visit(self, place: Geodetic) -> None:
+        world = self.alerting.world = self.alerting.world or WorldFrame(place)
+        position = world.position_of(place)
+        if math.dist(position, self._path_end) >= _PATH_STEP_M:
+            self.path.append(place)
+            self._path_end = position
+
     def _step_to(self, stamp: float | None) -> float:
         last, self._last_stamp = self._last_stamp, stamp
         return 2 * STILL_GAP_S if stamp is None or last is None else stamp - last
 
     def _observation(self, frame: Frame, defects: Detections, step: float) -> Observation:
         self._time += step
-        utc = frame.stamp if frame.stamp_is_utc else None
-        index = next(self._indices)
-        return Observation(
-            defects, frame.picture.size, frame.source, frame.stamp, utc, index, self._time
-        )
+        self.frames += 1
+        utc = frame.stamp if frame.stamp_is_utc and (frame.stamp or 0) > _EARLIEST_UTC else None
+        size, source = frame.picture.size, frame.source
+        seen = Observation(defects, size, source, frame.stamp, utc, self.frames, self._time)
+        held = sum(waiting.picture is not None for waiting, _ in self._waiting)
+        if len(defects) and held < _MOST_WAITING_PICTURES:
+            seen.picture = frame.picture
+        return seen
 
     def _is_due(self, seen: Observation) -> bool:
         waited = self._time - seen.time
@@ -100,9 +136,8 @@ class Geotagger:
             )
         else:
             self.obstacle = ""
-            world = self.alerting.world = self.alerting.world or WorldFrame(pose.place)
-            if len(seen.defects):
-                seen.cast_rays(camera, pose, world, self._gps_error_m)
+            if len(seen.defects) and self.alerting.world:
+                seen.cast_rays(camera, pose, self.alerting.world, self._gps_error_m)
         if self.obstacle:
             self.obstacles[self.obstacle] += 1
         return self.alerting.observe(seen)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from defect_perception.detections import Detections
+from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import WorldFrame
@@ -30,6 +31,7 @@ class Observation:
     index: int  # Counts frames.
     time: float  # Never goes back, whatever the stamps do.
     is_still: bool = False  # No frame is near it in time, so none can confirm what it shows.
+    picture: Picture | None = None  # Kept, while memory allows, as evidence.
     views: list[View] | None = None
 
     def cast_rays(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.poses import BodyAttitude, CameraPose, Fix, GimbalAttitude
 from defect_perception.inference.backend import open_backend
 from defect_perception.inference.detector import Detector
@@ -36,15 +37,25 @@ class Pipeline:
     """`detect` and `geotag` are two calls, so that detections can be sent on between them."""
 
     def __init__(self, settings: Settings, log: Callable[[str], None]) -> None:
+        self.settings = settings
         self.detector = open_detector(settings, log)
         self.geotagger = Geotagger(settings)
+
+    def resume(
+        self, origin: Geodetic | None, path: list[Geodetic], alerts: list[Alert], frames: int
+    ) -> None:
+        """Takes up a recorded inspection. Call it before the first reading."""
+        geotagger = self.geotagger
+        geotagger.alerting.world = WorldFrame(origin) if origin else None
+        geotagger.alerting.restore(alerts)
+        geotagger.path, geotagger.frames = path, frames
 
     def add_reading(self, reading: Reading | None) -> None:
         """May be called from another thread. None stands for a message that was not valid."""
         if isinstance(reading, Camera):
             self.geotagger.camera = reading
         elif reading is not None:
-            self.geotagger.poses.add(reading)
+            self.geotagger.add_pose(reading)
 
     def detect(self, frame: Frame, min_score: float = 1.0) -> Detections:
         return self.detector.detect(frame.picture, min_score)

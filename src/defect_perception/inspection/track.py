@@ -1,9 +1,11 @@
 """One defect, followed from frame to frame."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.triangulation import Estimate, View, triangulate
 from defect_perception.inspection.observation import Observation
@@ -14,16 +16,24 @@ _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
 
 
+class Sighting(NamedTuple):
+    score: float
+    source: str
+    box: list[float]
+
+
 class Track:
-    def __init__(self, track_id: int, first: Observation) -> None:
+    def __init__(self, track_id: int, index: int, time: float, utc: float | None) -> None:
         self.id = track_id
-        self.first_index = self.last_index = first.index
-        self.first_time = self.last_time = first.time
-        self.first_seen = first.utc
+        self.first_index = self.last_index = index
+        self.first_time = self.last_time = time
+        self.first_seen = utc
+        self._frames = 0  # Bit n says that frame first_index + n showed it.
         self.hits = 0
         self.in_still = False
         self.votes: dict[str, float] = defaultdict(float)  # The sum of each label's scores.
-        self.best: tuple[float, str, list[float]] = (-1.0, "", [])  # Score, source and box.
+        self.best = Sighting(-1.0, "", [])
+        self.picture: Picture | None = None  # Of `best`, until it has been passed on.
         self.box: Floats = np.zeros(4)
         self.velocity: Floats = np.zeros(2)  # Pixels a second.
         self.last_view: View | None = None
@@ -46,8 +56,9 @@ class Track:
         self.box, self.last_index, self.last_time = box, seen.index, seen.time
         self.in_still = seen.is_still
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
-        if score > self.best[0]:
-            self.best = score, seen.source, box.tolist()
+        self._frames |= 1 << (seen.index - self.first_index)
+        if score > self.best.score and (seen.picture or self.hits == 1):
+            self.best, self.picture = Sighting(score, seen.source, box.tolist()), seen.picture
         if seen.views:
             self._add_view(seen.views[row])
 
@@ -62,10 +73,13 @@ class Track:
         return True
 
     def was_seen_beside(self, other: "Track") -> bool:
-        return self.first_index <= other.last_index and other.first_index <= self.last_index
+        """Among many frames, one or two with both are a doubled box and no proof."""
+        first, second = sorted((self, other), key=lambda track: track.first_index)
+        shared = (first._frames >> (second.first_index - first.first_index)) & second._frames
+        return shared.bit_count() >= (1 if self.in_still else 3)
 
-    def forget_views(self) -> None:
-        self._views = []
+    def end(self) -> None:
+        self._views, self.picture = [], None
 
     def _add_view(self, view: View) -> None:
         self.last_view = view

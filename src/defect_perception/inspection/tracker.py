@@ -30,7 +30,7 @@ class Tracker:
         touched = []
         for row in range(len(seen.defects)):
             if (track := continued.get(row)) is None:
-                track = Track(next(self._ids), seen)
+                track = Track(next(self._ids), seen.index, seen.time, seen.utc)
                 self.tracks.append(track)
             track.add(seen, row)
             touched.append(track)

@@ -1,27 +1,34 @@
 """Plays a camera to a real node over DDS, and measures the answers."""
 
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import psutil
 from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from defect_perception.errors import UserError
 from defect_perception.frame import Pixels
-from defect_perception.nodes.harness import (
-    Harness,
-    compressed_message,
-    image_message,
-    running_node,
-    time_message,
-)
+from defect_perception.nodes.harness import Harness, local_harness
+from defect_perception.nodes.messages import compressed_message, image_message, time_message
 from defect_perception.sources.messages import stamp_of
 
 _WARM_UP_S = 1.0
+
+
+class Load(NamedTuple):
+    frames: Sequence[Pixels]
+    jpeg: bool
+    rate_hz: float
+    seconds: float
+    watched: bool
 
 
 @dataclass(frozen=True)
@@ -30,54 +37,65 @@ class BenchResult:
     latencies_ms: list[float]
     memory_mb: float  # The node's peak resident size, with the shared memory that it maps.
     cores_used: float
+    overlay_mbit_s: float
     diagnostics: dict[str, str]
 
     def percentile_ms(self, percent: float) -> float:
         return float(np.percentile(self.latencies_ms, percent))
 
 
-def measure_node(
-    parameters: Mapping[str, Any],
-    frames: Sequence[Pixels],
-    jpeg: bool,
-    rate_hz: float,
-    seconds: float,
-) -> BenchResult:
-    messages = [
-        compressed_message(cv2.imencode(".jpg", frame)[1].tobytes())
-        if jpeg
-        else image_message(frame)
-        for frame in frames
-    ]
-    topic = "image/compressed" if jpeg else "image"
-    with running_node(parameters) as harness:
+def measure_node(parameters: Mapping[str, Any], load: Load) -> BenchResult:
+    with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
+        process = harness.start_perception({**parameters, "record_dir": scratch})
+        node, usage = harness.node, psutil.Process(process.pid)
         reported: dict[str, str] = {}
+        overlay_bytes: list[int] = []
 
         def on_diagnostics(message: DiagnosticArray) -> None:
             for status in message.status:
-                if status.name.startswith(harness.node.get_namespace()):
+                if status.name.startswith(harness.namespace):
                     reported.update({entry.key: entry.value for entry in status.values})
 
-        harness.node.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 10)
-        node = psutil.Process(harness.process.pid)
-        _play(harness, topic, messages, rate_hz, _WARM_UP_S)
-        harness.answers.clear()
-        busy_before = sum(node.cpu_times()[:2])
-        sent = _play(harness, topic, messages, rate_hz, seconds)
-        cores_used = (sum(node.cpu_times()[:2]) - busy_before) / seconds
-        latencies = [1000 * (arrival - stamp_of(answer)) for arrival, answer in harness.answers]
-        if not latencies:
+        node.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 10)
+        if load.watched:
+            node.create_subscription(MarkerArray, "markers", lambda _: None, 1)
+            node.create_subscription(
+                CompressedImage,
+                "overlay/compressed",
+                lambda m: overlay_bytes.append(len(m.data)),
+                1,
+            )
+        messages = [_message(frame, load.jpeg) for frame in load.frames]
+        _play(harness, messages, load.rate_hz, _WARM_UP_S)
+        del harness.answers[:], overlay_bytes[:]
+        busy_before = sum(usage.cpu_times()[:2])
+        sent = _play(harness, messages, load.rate_hz, load.seconds)
+        if not harness.answers:
             raise UserError("the node answered no frame; is /dev/shm large enough?")
-        return BenchResult(sent, latencies, _peak_memory_mb(node.pid), cores_used, reported)
+        return BenchResult(
+            sent=sent,
+            latencies_ms=[1000 * (arrival - stamp_of(each)) for arrival, each in harness.answers],
+            memory_mb=_peak_memory_mb(process.pid),
+            cores_used=(sum(usage.cpu_times()[:2]) - busy_before) / load.seconds,
+            overlay_mbit_s=8e-6 * sum(overlay_bytes) / load.seconds,
+            diagnostics=reported,
+        )
 
 
-def _play(harness: Harness, topic: str, messages: list[Any], rate_hz: float, seconds: float) -> int:
+def _message(frame: Pixels, jpeg: bool) -> Image | CompressedImage:
+    if jpeg:
+        return compressed_message(cv2.imencode(".jpg", frame)[1].tobytes(), Header())
+    return image_message(frame, Header())
+
+
+def _play(harness: Harness, messages: list[Any], rate_hz: float, seconds: float) -> int:
+    camera = harness.publishers["image" if isinstance(messages[0], Image) else "image/compressed"]
     count, started = max(1, round(rate_hz * seconds)), time.monotonic()
     for index in range(count):
         message = messages[index % len(messages)]
         message.header.stamp = time_message(time.time())
-        harness.publishers[topic].publish(message)
-        harness.wait(started + (index + 1) / rate_hz - time.monotonic())
+        camera.publish(message)
+        harness.wait(max(1e-3, started + (index + 1) / rate_hz - time.monotonic()))
     harness.wait(0.5)
     return count
 

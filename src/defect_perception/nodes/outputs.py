@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import NavSatFix
 from std_msgs.msg import Header, String
 from vision_msgs.msg import (
@@ -21,30 +20,34 @@ from vision_msgs.msg import (
 from defect_perception.detections import Detections
 from defect_perception.geometry.geodesy import WORLD_FRAME
 from defect_perception.inspection.alert import Alert, Geotag, summary
-
-ALERTS_QOS = QoSProfile(depth=1000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-MAP_QOS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+from defect_perception.nodes.messages import fix_message, point_message
+from defect_perception.nodes.topics import ALERTS_QOS, LATCHED_QOS, frame_name
 
 
 class Outputs:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._world_frame = frame_name(node, WORLD_FRAME)
         self._detections = node.create_publisher(Detection2DArray, "detections", 10)
         self._alerts = node.create_publisher(String, "alerts", ALERTS_QOS)
         self._fixes = node.create_publisher(NavSatFix, "alerts/fix", ALERTS_QOS)
-        self._defects = node.create_publisher(Detection3DArray, "defects", MAP_QOS)
+        self._defects = node.create_publisher(Detection3DArray, "defects", LATCHED_QOS)
         self._lock = threading.Lock()
-        self._map: dict[str, Detection3D] = {}
+        self._map: dict[str, tuple[Alert, Detection3D]] = {}
         self._map_changed = True
+
+    @property
+    def located(self) -> dict[str, Alert]:
+        """The published alerts that are active and have a position."""
+        with self._lock:
+            return {name: alert for name, (alert, _) in self._map.items()}
 
     def publish_detections(self, header: Header, detections: Detections) -> None:
         message = Detection2DArray(header=header)
         for label, score, (x1, y1, x2, y2) in detections.rows():
             entry = Detection2D(header=header, results=[_hypothesis(label, score)])
-            entry.bbox.center.position.x, entry.bbox.center.position.y = (
-                (x1 + x2) / 2,
-                (y1 + y2) / 2,
-            )
+            centre = entry.bbox.center.position
+            centre.x, centre.y = (x1 + x2) / 2, (y1 + y2) / 2
             entry.bbox.size_x, entry.bbox.size_y = x2 - x1, y2 - y1
             message.detections.append(entry)
         self._detections.publish(message)
@@ -56,11 +59,16 @@ class Outputs:
             self._node.get_logger().info(summary(feature))
             geotag = alert.geotag if alert.status == "active" else None
             if geotag:
-                self._fixes.publish(_fix(self._header(alert.id), geotag))
+                height = geotag.place.height if geotag.datum == "ellipsoid" else math.nan
+                place = geotag.place._replace(height=height)
+                self._fixes.publish(
+                    fix_message(self._header(alert.id), place, geotag.covariance_enu)
+                )
             with self._lock:
                 self._map_changed = True
                 if geotag:
-                    self._map[alert.id] = _defect(self._header(WORLD_FRAME), alert, geotag)
+                    entry = _defect(self._header(self._world_frame), alert, geotag)
+                    self._map[alert.id] = alert.without_picture(), entry
                 else:
                     self._map.pop(alert.id, None)
 
@@ -68,9 +76,9 @@ class Outputs:
         """Called by a timer, since the whole map is too much to send for each alert."""
         with self._lock:
             changed, self._map_changed = self._map_changed, False
-            defects = list(self._map.values()) if changed else []
+            defects = [entry for _, entry in self._map.values()] if changed else []
         if changed:
-            header = self._header(WORLD_FRAME)
+            header = self._header(self._world_frame)
             self._defects.publish(Detection3DArray(header=header, detections=defects))
 
     def _header(self, frame_id: str) -> Header:
@@ -83,24 +91,9 @@ def _hypothesis(label: str, score: float) -> ObjectHypothesisWithPose:
     return result
 
 
-def _fix(header: Header, geotag: Geotag) -> NavSatFix:
-    latitude, longitude, height = geotag.place
-    fix = NavSatFix(
-        header=header,
-        latitude=latitude,
-        longitude=longitude,
-        altitude=height if geotag.datum == "ellipsoid" else math.nan,
-        position_covariance=geotag.covariance_enu.ravel().tolist(),
-        position_covariance_type=NavSatFix.COVARIANCE_TYPE_KNOWN,
-    )
-    fix.status.status = fix.status.STATUS_FIX
-    return fix
-
-
 def _defect(header: Header, alert: Alert, geotag: Geotag) -> Detection3D:
     result = _hypothesis(alert.label, alert.score)
-    point = result.pose.pose.position
-    point.x, point.y, point.z = geotag.in_world.position.tolist()
+    result.pose.pose.position = point_message(geotag.in_world.position)
     result.pose.covariance = np.pad(geotag.in_world.covariance, (0, 3)).ravel()
     entry = Detection3D(header=header, id=alert.id, results=[result])
     entry.bbox.center = result.pose.pose

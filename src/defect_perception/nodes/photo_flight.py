@@ -1,8 +1,8 @@
 """Publishes photos to a node as an aircraft would, with the poses in their tags."""
 
 import cv2
-from geometry_msgs.msg import Quaternion, QuaternionStamped
-from sensor_msgs.msg import CameraInfo, NavSatFix
+from geometry_msgs.msg import QuaternionStamped
+from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
@@ -12,14 +12,16 @@ from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.pipeline import Photo
-from defect_perception.nodes.harness import Harness, compressed_message, time_message
+from defect_perception.nodes.harness import Harness
+from defect_perception.nodes.messages import (
+    compressed_message,
+    fix_message,
+    quaternion_message,
+    time_message,
+)
 
 # What a node needs to know of the messages below.
-PHOTO_PARAMETERS = {
-    "fix_datum": "takeoff",
-    "camera_mount": "gimbal",
-    "image_reliability": "reliable",
-}
+PHOTO_PARAMETERS = {"fix_datum": "takeoff", "camera_mount": "gimbal"}
 _ANSWER_TIMEOUT_S = 20.0
 _POSE_LEAD_S = 0.02
 
@@ -34,12 +36,13 @@ class PhotoFlight:
         """Sends one photo and returns the node's answer."""
         harness = self._harness
         pixels = photo.picture.bgr(*photo.picture.size)
-        image = compressed_message(cv2.imencode(".jpg", pixels)[1].tobytes())
         # Keep the time between photos, but never so little that they would pass for a video.
         apart = abs(photo.stamp - self._last_taken) if photo.stamp and self._last_taken else 0.0
         self._stamp += min(max(apart, 2 * STILL_GAP_S), 3600)
         self._last_taken = photo.stamp
-        image.header = Header(stamp=time_message(self._stamp), frame_id=ascii(photo.source)[1:-1])
+        name = photo.source.encode(errors="backslashreplace").decode()
+        header = Header(stamp=time_message(self._stamp), frame_id=name)
+        image = compressed_message(cv2.imencode(".jpg", pixels)[1].tobytes(), header)
 
         if photo.camera and isinstance(photo.pose, CameraPose):
             self._publish_pose(image.header, photo.camera, photo.pose)
@@ -57,10 +60,8 @@ class PhotoFlight:
         publishers["camera_info"].publish(
             CameraInfo(header=header, width=width, height=height, k=matrix)
         )
-        latitude, longitude, altitude = pose.place
-        fix = NavSatFix(header=header, latitude=latitude, longitude=longitude, altitude=altitude)
-        fix.status.status = fix.status.STATUS_FIX
-        publishers["fix"].publish(fix)
-        x, y, z, w = rotations.to_quaternion(pose.rotation @ rotations.OPTICAL_TO_FLU.T).tolist()
-        turn = Quaternion(x=x, y=y, z=z, w=w)
+        publishers["fix"].publish(fix_message(header, pose.place, None))
+        turn = quaternion_message(
+            rotations.to_quaternion(pose.rotation @ rotations.OPTICAL_TO_FLU.T)
+        )
         publishers["gimbal"].publish(QuaternionStamped(header=header, quaternion=turn))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import rclpy
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -35,6 +36,11 @@ def ros_context(arguments: list[str]) -> Iterator[None]:
         yield
     finally:
         rclpy.try_shutdown()
+
+
+def steady_timer(node: Node, report: Callable[[], None]) -> None:
+    """Twice a second on the steady clock, so also while a bag's clock stands still."""
+    node.create_timer(0.5, report, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
 def run_node(create: Callable[[], Node]) -> None:

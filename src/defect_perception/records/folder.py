@@ -1,21 +1,27 @@
-"""The folder that an inspection writes."""
+"""The folder that `inspect` writes."""
 
+import hashlib
 import itertools
-import json
-from collections.abc import Iterable
 from pathlib import Path
 
-from defect_perception.files import replacing
-from defect_perception.inspection.alert import Alert
+from defect_perception.errors import RecordError
+from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.records.database import RECORD_FILE
 from defect_perception.records.detections_log import DETECTIONS_FILE
+from defect_perception.records.exports import EXPORTS
+from defect_perception.records.flights import claim
 
-ALERTS_FILE = "alerts.geojson"
+_FILES = (RECORD_FILE, f"{RECORD_FILE}-journal", DETECTIONS_FILE, *EXPORTS)
+_SAMPLE_BYTES = 1 << 16
+_SAMPLED_FILES = 16
 
 
 def make_room(folder: Path) -> Path | None:
     """Moves an earlier inspection's files into a subfolder, and returns that."""
     folder.mkdir(parents=True, exist_ok=True)
-    earlier = [folder / name for name in (DETECTIONS_FILE, ALERTS_FILE) if (folder / name).exists()]
+    if not claim(folder):
+        raise RecordError(f"another inspection is writing to {folder}")
+    earlier = [folder / name for name in _FILES if (folder / name).exists()]
     if not earlier:
         return None
     aside = next(p for n in itertools.count(1) if not (p := folder / f"earlier-{n}").exists())
@@ -25,7 +31,18 @@ def make_room(folder: Path) -> Path | None:
     return aside
 
 
-def write_alerts(folder: Path, alerts: Iterable[Alert]) -> None:
-    lines = ",\n".join(json.dumps(alert.feature()) for alert in alerts)
-    with replacing(folder / ALERTS_FILE) as path:
-        path.write_text(f'{{"type": "FeatureCollection", "features": [\n{lines}\n]}}\n')
+def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
+    """The same input, model and settings give the same alerts, and so the same id."""
+    settings = pipeline.settings.model_dump_json(exclude={"model", "threads"})
+    digest = hashlib.sha256((pipeline.detector.model.card.model_dump_json() + settings).encode())
+    for index, path in enumerate(files):
+        try:
+            size = path.stat().st_size
+            digest.update(ascii((path.name, size)).encode())
+            if index % (len(files) // _SAMPLED_FILES + 1) == 0:
+                with path.open("rb") as file:
+                    file.seek(max(0, size - _SAMPLE_BYTES) // 2)
+                    digest.update(file.read(_SAMPLE_BYTES))
+        except OSError:
+            continue  # It is reported when its turn comes.
+    return digest.hexdigest()[:12]

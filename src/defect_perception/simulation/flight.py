@@ -44,7 +44,8 @@ class Shot(NamedTuple):
         """Pixels, counted from the frame's corner, of points in front of the camera."""
         seen = (points - self.position) @ self.rotation
         zero = np.zeros(3)
-        return cv2.projectPoints(seen, zero, zero, camera.matrix, camera.distortion)[0][:, 0] + 0.5
+        pixels, _ = cv2.projectPoints(seen, zero, zero, camera.matrix, camera.distortion)
+        return np.asarray(pixels[:, 0] + 0.5, float)
 
 
 class Flight:

@@ -48,9 +48,7 @@ def random_style(rng: np.random.Generator, material: str) -> StringStyle:
 
 def insulator_string(rng: np.random.Generator, style: StringStyle, defect: str | None) -> Part:
     """A broken string lacks the shell of one or two units. A flashover scorches two or three."""
-    count = {None: 0, "broken_insulator": rng.integers(1, 3), "flashover": rng.integers(2, 4)}[
-        defect
-    ]
+    count = int(rng.integers(1, 3)) + (defect == "flashover")
     first = int(rng.integers(1, style.units - count))
     is_composite = style.material == "composite"
     meshes = []

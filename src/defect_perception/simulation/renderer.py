@@ -87,7 +87,8 @@ class Renderer:
 
 def pixel_grid(size: tuple[int, int]) -> Floats:
     """The centre of each pixel, row by row."""
-    return np.stack(np.meshgrid(*map(np.arange, size)), axis=-1).reshape(-1, 2) + 0.5
+    centres = (np.arange(0.5, side, dtype=np.float64) for side in size)
+    return np.stack(np.meshgrid(*centres), axis=-1).reshape(-1, 2)
 
 
 def _lens_map(camera: Camera) -> tuple[Pixels, Pixels]:

@@ -54,8 +54,8 @@ def fly_unrendered(flight: Flight, sensors: Sensors, geotagger: Geotagger) -> li
     readings, alerts = deque(sensors.readings), []
     for frame, found in noisy_boxes(flight, sensors):
         while readings and frame.stamp and readings[0].stamp <= frame.stamp:
-            geotagger.poses.add(readings.popleft())
+            geotagger.add_pose(readings.popleft())
         alerts += geotagger.add_frame(frame, found)
     for reading in readings:
-        geotagger.poses.add(reading)
+        geotagger.add_pose(reading)
     return alerts + geotagger.conclude(end_tracks=True)

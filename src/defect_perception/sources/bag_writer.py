@@ -1,7 +1,7 @@
 """Writes a rosbag2 with the node's input topics, in MCAP."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from rosbags.interfaces import Connection
@@ -13,7 +13,7 @@ from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
 from defect_perception.sources.messages import IMAGES, READINGS
 
 _TYPES = IMAGES | {topic: kind for topic, (kind, _) in READINGS.items()}
-_METADATA_VERSION = 8  # Humble cannot read the QoS profiles of version 9.
+_METADATA_VERSION: Final = 8  # Humble cannot read the QoS profiles of version 9.
 _DIAGONAL_KNOWN, _SERVICE_GPS = 2, 1
 
 

@@ -20,11 +20,7 @@ def bag_source(path: Path, chosen: Mapping[str, str]) -> Source:
     """`chosen` maps our topic names to the bag's, where its types leave a doubt."""
     if unknown := set(chosen) - {"image", *READINGS}:
         raise InputError(f"--topic takes image, {', '.join(READINGS)}, not {', '.join(unknown)}")
-    try:
-        reader = Reader(path)
-        reader.open()
-    except Exception as error:  # Its storage libraries each raise their own kinds.
-        raise InputError(f"cannot read the bag {path}: {error}") from error
+    reader = _open(path)
     filled = [connection for connection in reader.connections if connection.msgcount]
 
     image = _choose("image", list(IMAGES.values()), filled, chosen, "")
@@ -36,7 +32,24 @@ def bag_source(path: Path, chosen: Mapping[str, str]) -> Source:
         if topic := _choose(role, [kind], filled, chosen, camera):
             roles[topic] = role
     count = sum(connection.msgcount for connection in filled if connection.topic == image)
-    return Source(count, _events(reader, roles))
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return Source(files, count, _events(reader, roles))
+
+
+def raw_messages(path: Path) -> Iterator[tuple[str, float, bytes]]:
+    """Each message's topic without its leading slash, its time in the bag, and its CDR bytes."""
+    with closing(_open(path)) as reader:
+        for connection, recorded_ns, data in reader.messages():
+            yield connection.topic.lstrip("/"), recorded_ns * 1e-9, bytes(data)
+
+
+def _open(path: Path) -> Reader:
+    try:
+        reader = Reader(path)
+        reader.open()
+    except Exception as error:  # Its storage libraries each raise their own kinds.
+        raise InputError(f"cannot read the bag {path}: {error}") from error
+    return reader
 
 
 def _choose(

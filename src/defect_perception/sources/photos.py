@@ -22,7 +22,7 @@ def open_photo(path: Path) -> CompressedPicture:
 def photo_source(path: Path, yaw_from: str) -> Source:
     """Photos in order of their path, through all subfolders but the hidden ones."""
     if path.is_file():
-        return Source(1, _photos(path.parent, [Path(path.name)], yaw_from))
+        return Source([path], 1, _photos(path.parent, [Path(path.name)], yaw_from))
     names = sorted(
         name
         for name in (found.relative_to(path) for found in path.rglob("*") if not found.is_dir())
@@ -32,7 +32,7 @@ def photo_source(path: Path, yaw_from: str) -> Source:
     if not names:
         kinds = ", ".join(sorted(PHOTO_SUFFIXES))
         raise InputError(f"{path} holds no photos ({kinds}) and is not a rosbag2")
-    return Source(len(names), _photos(path, names, yaw_from))
+    return Source([path / name for name in names], len(names), _photos(path, names, yaw_from))
 
 
 def _photos(folder: Path, names: list[Path], yaw_from: str) -> Iterator[Photo | Skipped]:

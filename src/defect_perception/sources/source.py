@@ -1,6 +1,7 @@
 """What every recorded input offers."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from defect_perception.frame import Frame
@@ -16,5 +17,6 @@ Event = Frame | Reading | Skipped | None
 
 
 class Source(NamedTuple):
+    files: list[Path]
     frame_count: int | None
     events: Iterator[Event]

@@ -19,7 +19,7 @@ def video_source(path: Path) -> Source:
     if not capture.isOpened():
         raise InputError(f"{path} is not a photo, a rosbag2 or a video that can be read")
     count = max(0, round(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-    return Source(count or None, _frames(capture, path.name, count))
+    return Source([path], count or None, _frames(capture, path.name, count))
 
 
 def _frames(capture: cv2.VideoCapture, name: str, count: int) -> Iterator[Frame | Skipped]:

@@ -23,7 +23,7 @@ from defect_perception.training.recipe import Recipe, TrainingSet
 
 _WHOLE_FRAME_EVERY = 4
 _ON_A_DEFECT = 0.85
-_ZOOM_RANGE = (0.65, 1.8)  # Relative to the scale at which the detector sees the photo.
+_LEAST_ZOOM, _MOST_ZOOM = 0.65, 1.8  # Relative to the scale at which the detector sees the photo.
 _NEGLIGIBLE, _MIN_VISIBLE = 0.15, 0.5
 _MIN_SIDE_PX = 3
 _CACHED_PHOTOS = 2500
@@ -107,7 +107,7 @@ class BatchSampler:
         photo_size, fit, pyramid = self._pyramid(photo.path)
 
         # The mean of two draws favours the middle of the range, the scale that is run most.
-        zoom = math.exp(rng.uniform(*np.log(_ZOOM_RANGE), 2).mean())
+        zoom = math.exp(rng.uniform(math.log(_LEAST_ZOOM), math.log(_MOST_ZOOM), 2).mean())
         if rng.random() < 0.1:
             zoom *= rng.uniform(0.5, 0.8)  # Hardware further away than any set shows it.
         view = random_view(rng, fit * zoom)

@@ -20,6 +20,12 @@ class RunState(BaseModel):
     data: Path
     step: int = 0
     seconds: float = 0.0
+    earlier_stages: str = ""
+
+    @property
+    def history(self) -> str:
+        stage = f"{self.step} steps in {self.seconds / 60:.0f} minutes"
+        return f"{self.earlier_stages}, then {stage}" if self.earlier_stages else stage
 
 
 @dataclass(frozen=True)

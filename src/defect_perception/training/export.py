@@ -48,7 +48,7 @@ def export_model(run: Path, out: Path) -> ModelCard:
         input=ModelInput(width=recipe.input_width, height=recipe.input_height),
         thresholds=dict.fromkeys(recipe.labels, 1.0),
         sha256=hashlib.sha256(graph).hexdigest(),
-        training=f"{state.step} steps in {state.seconds / 60:.0f} minutes",
+        training=state.history,
         limits=recipe.limits,
     )
     _measure(Detector(Model(out.name, card, graph), OnnxRuntimeBackend(graph)), network, state)

@@ -43,6 +43,13 @@ class Recipe(BaseModel):
     pretrained: bool = True
     seed: int = Field(default=0, ge=0)
 
+    def without(self, folders: list[str]) -> "Recipe":
+        kept = [entry for entry in self.sets if entry.folder not in folders]
+        if not kept or len(kept) + len(set(folders)) != len(self.sets):
+            known = ", ".join(entry.folder for entry in self.sets)
+            raise SettingError(f"leave out some, but not all, of the recipe's sets: {known}")
+        return self.model_copy(update={"sets": kept})
+
     @model_validator(mode="after")
     def _uses_only_its_labels(self) -> "Recipe":
         used = set(self.components).union(*(entry.known_labels for entry in self.sets))

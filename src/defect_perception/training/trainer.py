@@ -32,7 +32,8 @@ class Progress(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, data: Path, run: Path) -> None:
+    def __init__(self, recipe: Recipe, data: Path, run: Path, start: Path | None = None) -> None:
+        """A new run begins from the weights of the run `start`, or else from the backbone's."""
         earlier = Checkpoint.load(run) if (run / CHECKPOINT_FILE).exists() else None
         if earlier and earlier.state.recipe != recipe:
             raise SettingError(f"{run} holds a run of another recipe; choose another folder")
@@ -43,8 +44,10 @@ class Trainer:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
         torch.manual_seed(recipe.seed)
-        pretrained = recipe.pretrained and not earlier
+        pretrained = recipe.pretrained and not (earlier or start)
         self._network = build_network(recipe.architecture, len(recipe.labels), pretrained)
+        if start and not earlier:
+            self._begin_from(Checkpoint.load(start))
         self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = copy.deepcopy(self._network)
         self._optimizer = _optimizer(self._network, recipe)
@@ -58,8 +61,7 @@ class Trainer:
         started = time.monotonic() - state.seconds
         saved_at = state.seconds
         while state.seconds < budget_s:
-            loss = self._step(state.seconds / budget_s)
-            state.step += 1
+            loss = self.step(state.seconds / budget_s)
             state.seconds = time.monotonic() - started
             if state.seconds - saved_at > _SAVE_EVERY_S:
                 self.save()
@@ -73,6 +75,13 @@ class Trainer:
             groups[f"optimizer/{index}"] = moments
         Checkpoint(self.state, groups).save(self._run)
 
+    def _begin_from(self, other: Checkpoint) -> None:
+        theirs, ours = other.state.recipe, self.state.recipe
+        if (theirs.architecture, theirs.labels) != (ours.architecture, ours.labels):
+            raise SettingError("the run to start from has another architecture or other labels")
+        self._network.load_state_dict(other.groups["average"])
+        self.state.earlier_stages = other.state.history
+
     def _restore(self, checkpoint: Checkpoint) -> None:
         self._network.load_state_dict(checkpoint.groups["network"])
         self._average.load_state_dict(checkpoint.groups["average"])
@@ -83,7 +92,8 @@ class Trainer:
         }
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
 
-    def _step(self, done: float) -> float:
+    def step(self, done: float) -> float:
+        """One update, at this share of the schedule. Returns the loss."""
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak_lr"] * _relative_rate(done)
         # Crops and whole frames have different statistics. The last steps use the stored ones,
@@ -105,6 +115,7 @@ class Trainer:
         for name, average in self._average.state_dict().items():
             if average.is_floating_point():
                 average.lerp_(latest[name], weight)
+        self.state.step += 1
         return loss.item()
 
 

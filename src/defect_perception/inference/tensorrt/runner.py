@@ -70,7 +70,8 @@ class TensorRtBackend:
         size = math.prod(shape) * dtype.itemsize
         host = int(self._own("cuMemFreeHost", self._gpu.call("cuMemHostAlloc", size, 0)))
         device = self._own("cuMemFree", self._gpu.call("cuMemAlloc", size))
-        array = np.frombuffer((ctypes.c_byte * size).from_address(host), dtype).reshape(shape)
+        array = np.ctypeslib.as_array((ctypes.c_byte * size).from_address(host))
+        array = array.view(dtype).reshape(shape)
         array.fill(0)
         return _Buffer(array, host, device)
 

@@ -1,4 +1,4 @@
-# The perception node's parameters, at their defaults. `inspect --params` reads this file too.
+# The nodes' parameters, at their defaults. `inspect --params` reads this file too.
 # docs/settings.md gives each one's range.
 /**/perception:
   ros__parameters:
@@ -32,3 +32,28 @@
     heading_error_deg: 1.5
     # Frames of a stream that must show a defect before it is alerted.
     confirm_frames: 3
+    # critical, serious or minor. A label that is not listed is serious.
+    severities:
+      - broken_insulator=critical
+      - flashover=serious
+      - foreign_object=serious
+      - bird_nest=minor
+
+    # Each flight gets a folder in here, below the node's namespace.
+    record_dir: ~/inspections
+    # A node that died is carried on by one that starts within this time.
+    resume_within_s: 300.0
+
+# Its `url` and `beside_mavros` are arguments of the launch file.
+/**/mavlink:
+  ros__parameters:
+    # The aircraft's id; 0 takes the first one heard.
+    system_id: 0
+    # The budget for texts to the pilot: about two a second, a tenth of a telemetry radio.
+    text_bytes_per_s: 120.0
+    # What the gimbal's yaw counts from: north, heading, or auto to go by its flags.
+    gimbal_yaw: auto
+    # true COMMANDS THE AIRCRAFT: it pauses the mission at a defect, takes a photo and resumes.
+    closer_look: false
+    # In a closer look, the time to stop and aim.
+    settle_s: 3.0

@@ -1,0 +1,1 @@
+"""MAVLink: poses from the autopilot, texts to the pilot and, on request, commands."""

@@ -1,0 +1,55 @@
+"""How PX4 and ArduPilot each pause and resume a mission."""
+
+import math
+from typing import Any, NamedTuple
+
+from defect_perception.autopilot.link import mavlink
+
+_PX4_AUTO, _PX4_LOITER, _PX4_MISSION = 4, 3, 4
+_COPTER_AUTO = 3
+_CHANGE_MODE = 1
+_HOVERING_TYPES = {
+    mavlink.MAV_TYPE_QUADROTOR,
+    mavlink.MAV_TYPE_HEXAROTOR,
+    mavlink.MAV_TYPE_OCTOROTOR,
+    mavlink.MAV_TYPE_TRICOPTER,
+    mavlink.MAV_TYPE_COAXIAL,
+    mavlink.MAV_TYPE_HELICOPTER,
+}
+
+
+class FlightStack(NamedTuple):
+    mission_mode: int  # This and the next are a heartbeat's custom_mode.
+    paused_mode: int
+    pause: tuple[int, tuple[float, ...]]  # A command and its parameters.
+    resume: tuple[int, tuple[float, ...]]
+
+
+_STACKS = {
+    mavlink.MAV_AUTOPILOT_PX4: FlightStack(
+        mission_mode=_PX4_AUTO << 16 | _PX4_MISSION << 24,
+        paused_mode=_PX4_AUTO << 16 | _PX4_LOITER << 24,
+        pause=(mavlink.MAV_CMD_DO_REPOSITION, (-1, _CHANGE_MODE, 0, *[math.nan] * 4)),
+        resume=(
+            mavlink.MAV_CMD_DO_SET_MODE,
+            (mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, _PX4_AUTO, _PX4_MISSION),
+        ),
+    ),
+    mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: FlightStack(
+        mission_mode=_COPTER_AUTO,
+        paused_mode=_COPTER_AUTO,
+        pause=(mavlink.MAV_CMD_DO_PAUSE_CONTINUE, (0,)),
+        resume=(mavlink.MAV_CMD_DO_PAUSE_CONTINUE, (1,)),
+    ),
+}
+
+
+def stack_of(heartbeat: Any) -> FlightStack | None:
+    """None for an aircraft that cannot hover, or an autopilot that we do not know."""
+    return _STACKS.get(heartbeat.autopilot) if heartbeat.type in _HOVERING_TYPES else None
+
+
+def is_flying_normally(heartbeat: Any) -> bool:
+    """Armed, and with no failsafe."""
+    is_armed = heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED
+    return bool(is_armed) and heartbeat.system_status == mavlink.MAV_STATE_ACTIVE

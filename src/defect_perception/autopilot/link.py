@@ -1,0 +1,94 @@
+"""A MAVLink connection that opens again by itself."""
+
+import contextlib
+import re
+import select
+import time
+from typing import Any
+
+from pymavlink import mavutil
+from pymavlink.dialects.v20 import ardupilotmega as mavlink
+
+from defect_perception.errors import SettingError
+
+__all__ = ["Link", "mavlink"]
+
+# pymavlink would also take a file's name, and run it if it looked like a program.
+_ADDRESS = re.compile(r"((udp|udpin|udpout|tcp|tcpin):)?[\w.-]+:(?P<port>\d+)|/dev/[^,]+(,\d+)?")
+_RETRY_S = 1.0
+_READ_BYTES = 4096
+
+
+class Link:
+    """Always speaks MAVLink 2, and understands 1 too."""
+
+    def __init__(self, url: str, component: int) -> None:
+        address = _ADDRESS.fullmatch(url)
+        if not address or int(address["port"] or 0) > 65535:
+            raise SettingError(
+                f"bad parameter url: '{url}' is not like udpin:HOST:PORT, udpout:HOST:PORT, "
+                "tcp:HOST:PORT or /dev/ttyTHS1,921600"
+            )
+        self.url = url
+        self.problem = ""  # Why the connection cannot be opened.
+        self._port: Any = None
+        self._next_attempt = 0.0
+        self._codec = mavlink.MAVLink(self, srcComponent=component)
+        self._codec.robust_parsing = True
+
+    def receive(self, timeout_s: float) -> list[Any]:
+        """The sound messages that arrive within the time. Corrupt ones are dropped."""
+        if not self._open():
+            time.sleep(timeout_s)
+            return []
+        try:
+            if not select.select([self._port.fd], [], [], timeout_s)[0]:
+                return []
+            data = self._port.recv(_READ_BYTES)
+        except OSError as error:
+            self._fail(error)
+            return []
+        messages = self._codec.parse_buffer(data) if data else None
+        return [message for message in messages or () if message.get_type() != "BAD_DATA"]
+
+    def send(self, system: int, message: Any) -> int:
+        """Returns the size on the wire."""
+        self._codec.srcSystem = system
+        self._codec.send(message)
+        return len(message.get_msgbuf())
+
+    def write(self, packet: bytes) -> None:
+        """For the codec."""
+        if self._port:
+            try:
+                self._port.write(packet)
+            except OSError as error:
+                self._fail(error)
+
+    def close(self) -> None:
+        if self._port:
+            with contextlib.suppress(OSError):
+                self._port.close()
+        self._port = None
+
+    def _open(self) -> bool:
+        if self._port is None and time.monotonic() >= self._next_attempt:
+            try:
+                self._port = mavutil.mavlink_connection(self.url, retries=1)
+            except OSError as error:
+                self._fail(error)
+            else:
+                self.problem = ""
+                if isinstance(self._port, mavutil.mavtcp):
+                    # Its own handlers would print a line for each read of a closed socket.
+                    self._port.handle_eof = self._port.handle_disconnect = _hung_up
+        return self._port is not None
+
+    def _fail(self, error: OSError) -> None:
+        self.problem = f"cannot use {self.url}: {error}"
+        self._next_attempt = time.monotonic() + _RETRY_S
+        self.close()
+
+
+def _hung_up() -> None:
+    raise ConnectionResetError("the other end closed the connection")

@@ -1,0 +1,68 @@
+"""`bench`, which drives a real node. It imports ROS on first need."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from defect_perception.cli.console import print_table
+from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
+from defect_perception.errors import SettingError
+from defect_perception.frame import Frame, Pixels
+from defect_perception.pictures import resize
+from defect_perception.settings import NodeSettings
+from defect_perception.sources.inputs import open_source
+
+_BENCH_FRAMES = 10
+
+
+@with_settings(NodeSettings, only=[*INFERENCE_SETTINGS, "image_reliability"])
+def bench(
+    settings: NodeSettings,
+    frames: Annotated[
+        Path | None, typer.Option(help="Photos, a video or a bag to show. Default: a pattern.")
+    ] = None,
+    width: Annotated[int, typer.Option(min=16, max=8192)] = 1920,
+    height: Annotated[int, typer.Option(min=16, max=8192)] = 1080,
+    rate: Annotated[float, typer.Option(min=0.1, max=1000, help="Frames a second.")] = 30.0,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600)] = 20.0,
+    watched: Annotated[
+        bool, typer.Option(help="Subscribe to the overlay and markers too.")
+    ] = False,
+    jpeg: Annotated[bool, typer.Option(help="Send JPEG in place of raw bgr8.")] = False,
+) -> None:
+    """Measure how well the node keeps up with a camera on this machine."""
+    from defect_perception.nodes.bench import Load, measure_node
+
+    pixels = _bench_frames(frames, width, height)
+    result = measure_node(
+        settings.model_dump(mode="json"), Load(pixels, jpeg, rate, seconds, watched)
+    )
+    answered = len(result.latencies_ms)
+    stages = {name: ms for name, ms in result.diagnostics.items() if name.endswith("_ms")}
+    stages.pop("frame_age_ms", None)
+    print_table(
+        (f"{width}x{height} {'JPEG' if jpeg else 'bgr8'} at {rate:g} Hz", ""),
+        [
+            ("back end", result.diagnostics.get("backend", "not reported")),
+            ("frames answered", f"{answered} of {result.sent} ({answered / result.sent:.1%})"),
+            ("stamp to detections, median", f"{result.percentile_ms(50):.1f} ms"),
+            ("stamp to detections, 99th percentile", f"{result.percentile_ms(99):.1f} ms"),
+            ("peak memory", f"{result.memory_mb:.0f} MB"),
+            *([("overlay", f"{result.overlay_mbit_s:.2f} Mbit/s")] if watched else []),
+            ("cores used", f"{result.cores_used:.2f}"),
+            *((f"stage {name.removesuffix('_ms')}", f"{ms} ms") for name, ms in stages.items()),
+        ],
+    )
+
+
+def _bench_frames(path: Path | None, width: int, height: int) -> list[Pixels]:
+    if path is None:
+        noise = np.random.default_rng(0).integers(0, 256, (_BENCH_FRAMES, 135, 240, 3), np.uint8)
+        return [resize(pattern, width, height) for pattern in noise]
+    found = (event for event in open_source(path, {}, "auto").events if isinstance(event, Frame))
+    if frames := [frame.picture.bgr(width, height) for frame in islice(found, _BENCH_FRAMES)]:
+        return frames
+    raise SettingError(f"{path} has no frame that can be read")

@@ -1,0 +1,105 @@
+"""The files that derive from a record."""
+
+import csv
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from defect_perception.files import replacing
+from defect_perception.records.database import Record
+from defect_perception.records.report import write_report
+
+GEOJSON_FILE, KML_FILE, CSV_FILE = "alerts.geojson", "alerts.kml", "alerts.csv"
+REPORT_FILE = "report.html"
+EXPORTS = (GEOJSON_FILE, KML_FILE, CSV_FILE, REPORT_FILE)
+
+_COLUMNS = (
+    *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
+    *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
+    "source",
+)
+_KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
+
+Row = dict[str, Any]
+
+
+def write_exports(record: Record, folder: Path) -> None:
+    features = record.features()
+    rows = [_row(feature) for feature in features]
+    with replacing(folder / GEOJSON_FILE) as path:
+        lines = ",\n".join(map(json.dumps, features))
+        path.write_text(f'{{"type": "FeatureCollection", "features": [\n{lines}\n]}}\n')
+    with replacing(folder / CSV_FILE) as path:
+        _write_csv(rows, path)
+    with replacing(folder / KML_FILE) as path:
+        _write_kml(rows, record.about()["id"], path)
+    with replacing(folder / REPORT_FILE) as path:
+        write_report(record, rows, path)
+
+
+def _row(feature: dict[str, Any]) -> Row:
+    """A flat form of an alert, with None for what is not known."""
+    coordinates = feature["geometry"]["coordinates"] if feature["geometry"] else []
+    place = dict(zip(("longitude", "latitude", "ellipsoidal_height_m"), coordinates, strict=False))
+    values = {"id": feature["id"], **feature["properties"], **place}
+    return {name: _printable(values.get(name)) for name in _COLUMNS}
+
+
+def _printable(value: Any) -> Any:
+    """A file name may hold control characters or stray bytes, which XML and UTF-8 cannot."""
+    if isinstance(value, str) and not value.isprintable():
+        return "".join(letter if letter.isprintable() else "\ufffd" for letter in value)
+    return value
+
+
+def _write_csv(rows: list[Row], path: Path) -> None:
+    # With a byte order mark, without which Excel misreads UTF-8.
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
+        # Text is quoted, for spreadsheets that also split at semicolons.
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        table.writerow(_COLUMNS)
+        table.writerows(map(_never_a_formula, row.values()) for row in rows)
+
+
+def _never_a_formula(value: Any) -> Any:
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+        else value
+    )
+
+
+def _write_kml(rows: list[Row], inspection_id: str, path: Path) -> None:
+    def add(
+        parent: ElementTree.Element, tags: str, text: object = None, **attributes: str
+    ) -> ElementTree.Element:
+        first, *rest = tags.split("/")
+        outer = inner = ElementTree.SubElement(parent, first, attributes)
+        for tag in rest:
+            inner = ElementTree.SubElement(inner, tag)
+        inner.text = None if text is None else str(text)
+        return outer
+
+    root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
+    document = add(root, "Document")
+    add(document, "name", f"Inspection {inspection_id}")
+    for severity, colour in _KML_COLOURS.items():
+        add(document, "Style/IconStyle/color", colour, id=severity)
+    for row in rows:
+        placemark = add(document, "Placemark")
+        add(placemark, "name", _never_markup(f"{row['id']} {row['label']}"))
+        add(placemark, "styleUrl", f"#{row['severity']}")
+        details = add(placemark, "ExtendedData")
+        for name, value in row.items():
+            if value is not None:
+                add(details, "Data/value", _never_markup(str(value)), name=name)
+        # On the ground: KML's heights count from sea level, and ours from the ellipsoid.
+        if row["latitude"] is not None:
+            add(placemark, "Point/coordinates", f"{row['longitude']:.8f},{row['latitude']:.8f}")
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _never_markup(text: str) -> str:
+    """Viewers show names and values as HTML, after undoing XML's escapes."""
+    return text.replace("<", "&lt;")

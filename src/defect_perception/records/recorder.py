@@ -1,0 +1,83 @@
+"""Writes a running pipeline's alerts, evidence and path into its record."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from defect_perception.errors import InputError, RecordError
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.inspection.alert import Alert
+from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.records.database import RECORD_FILE, Record
+from defect_perception.records.evidence import Evidence, make_evidence
+from defect_perception.records.exports import write_exports
+
+
+class Recorder:
+    """What a failed write held is kept, and goes into the next."""
+
+    def __init__(self, folder: Path, pipeline: Pipeline, inspection_id: str, source: str) -> None:
+        self.folder = folder
+        self._pipeline = pipeline
+        self._record: Record | None = None
+        self._unsaved: list[tuple[Alert, Evidence | None]] = []
+        self._path_saved = 0
+        pipeline.geotagger.alerting.inspection_id = inspection_id
+        model = pipeline.detector.model
+        self._about: dict[str, Any] = {
+            "id": inspection_id,
+            "source": source,
+            "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            "release": version("defect_perception"),
+            "model": {"name": model.name, "card": model.card.model_dump(mode="json")},
+            "backend": pipeline.detector.backend.description,
+            "settings": pipeline.settings.model_dump(mode="json"),
+            "finished": False,
+        }
+
+    def resume(self, record: Record) -> list[Alert]:
+        """Carries on with an unfinished record. Returns its alerts."""
+        about, alerts, path = record.about(), record.alerts(), record.flown_path()
+        self._record, self._path_saved = record, len(path)
+        # The first start's model and settings stay. Ours are kept beside them.
+        self._about = {"restarts": [*about.get("restarts", []), self._about]}
+        origin = Geodetic(*about["origin"]) if about.get("origin") else None
+        self._pipeline.resume(origin, path, alerts, about.get("frames", 0))
+        return alerts
+
+    def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
+        """Returns once the alerts are on disk, or raises RecordError."""
+        self._unsaved += [(alert.without_picture(), _evidence(alert)) for alert in alerts]
+        geotagger = self._pipeline.geotagger
+        world = geotagger.alerting.world
+        self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
+        path = geotagger.path[self._path_saved :]
+        self._open().write(self._about, self._unsaved, path)
+        self._about, self._unsaved = {}, []
+        self._path_saved += len(path)
+
+    def finish(self, is_complete: bool, skipped: int) -> None:
+        self.store(
+            finished=is_complete, skipped=skipped, unplaced=self._pipeline.geotagger.obstacles
+        )
+        record = self._open()
+        write_exports(record, self.folder)
+        record.close()
+
+    def _open(self) -> Record:
+        if self._record is None:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise RecordError(f"cannot create {self.folder}: {error.strerror}") from error
+            self._record = Record(self.folder / RECORD_FILE, create=True)
+        return self._record
+
+
+def _evidence(alert: Alert) -> Evidence | None:
+    with suppress(InputError):
+        return make_evidence(alert.picture, alert.box) if alert.picture else None
+    return None

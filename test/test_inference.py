@@ -1,0 +1,103 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from defect_perception.detections import Detections
+from defect_perception.errors import ModelError
+from defect_perception.inference.model_store import Suppression, load_model, shipped_models
+from defect_perception.inference.nms import eiou, suppress
+from defect_perception.inspection.pipeline import open_detector
+from defect_perception.pictures import ArrayPicture
+from defect_perception.settings import Settings
+from support import features_in, run, spot_image
+
+
+def test_eiou_against_a_value_worked_out_by_hand():
+    kept, other = np.float32([[0, 0, 10, 10]]), np.float32([[2, 0, 12, 20]])
+    # IoU 80/220; centres (2, 5) apart within a 12 by 20 box; sides in the ratios 1 and 2.
+    expected = 80 / 220 - 0.5 * (29 / 544) ** 0.5 - 0.1 * 1
+    settings = Suppression(distance_weight=0.5, shape_weight=0.1)
+    assert eiou(kept, other, settings)[0, 0] == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_suppression_is_exactly_greedy(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(0, 40, (40, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(15, 30, (40, 2))]).astype(np.float32)
+    labels, settings = rng.integers(2, size=40), Suppression()
+    alike, kept = eiou(boxes, boxes, settings) > settings.threshold, []
+    for index in range(40):
+        if not any(alike[better, index] and labels[better] == labels[index] for better in kept):
+            kept.append(index)
+    found = Detections(boxes, np.linspace(1, 0, 40, dtype=np.float32), labels, ("a", "b"))
+    assert np.array_equal(suppress(found, settings).boxes, boxes[kept])
+
+
+@pytest.mark.parametrize("size", [(640, 384), (1921, 1081), (333, 777), (4000, 2250), (200, 100)])
+def test_boxes_come_back_in_the_pixels_of_the_frame(spot_model, size):
+    detector = open_detector(Settings(model=str(spot_model), backend="onnxruntime"), print)
+    centre = round(size[0] * 0.71), round(size[1] * 0.23)
+    (box,) = detector.detect(ArrayPicture(spot_image(centre, size))).boxes
+    assert box.reshape(2, 2).mean(axis=0) == pytest.approx(centre, abs=max(1, max(size) / 1000))
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("model.onnx", b"half a graph", "model.onnx is damaged"),
+        ("model.onnx", None, "cannot read the model's .*model.onnx"),
+        ("card.json", b"{", "card.json is damaged"),
+        ("card.json", b"{}", "labels: Field required"),
+    ],
+)
+def test_a_damaged_model_names_its_cause(spot_model, tmp_path, file, content, cause):
+    folder = shutil.copytree(spot_model, tmp_path / "model")
+    (folder / file).write_bytes(content) if content else (folder / file).unlink()
+    with pytest.raises(ModelError, match=cause):
+        load_model(str(folder))
+
+
+def test_a_missing_model_lists_the_shipped_ones():
+    with pytest.raises(ModelError, match=r"'mobile-yoyo' not found.*mobile-yolo"):
+        load_model("mobile-yoyo")
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_graph_keeps_the_contract(name):
+    model = load_model(name)
+    graph = onnx.load_from_string(model.graph).graph
+    (image,) = graph.input
+    shape = [side.dim_value for side in image.type.tensor_type.shape.dim]
+    assert (image.name, image.type.tensor_type.elem_type) == ("image", onnx.TensorProto.UINT8)
+    assert shape == [1, model.card.input.height, model.card.input.width, 3]
+    assert [output.name for output in graph.output] == ["boxes", "scores", "labels"]
+    kernels = {node.input[1] for node in graph.node if node.op_type == "Conv"}
+    types = {tensor.data_type for tensor in graph.initializer if tensor.name in kernels}
+    assert types == {onnx.TensorProto.FLOAT16}
+    assert b".py" not in model.graph
+    assert sum(path.stat().st_size for path in shipped_models()[name].iterdir()) < 12 * 2**20
+    assert all(data.credit and data.licence for data in model.card.training_data)
+
+
+def test_the_default_model_scores_through_inspect_as_its_card_says(data, tmp_path):
+    val = json.loads((data / "insulators/val.json").read_text())
+    (tmp_path / "val").mkdir()
+    for image in val["images"]:
+        shutil.copy(data / "insulators" / image["file_name"], tmp_path / "val")
+    assert run("inspect", tmp_path / "val", "--out", tmp_path, "--min-score", 0.001).returncode == 0
+    scored = run(
+        "evaluate", "--data", data / "insulators", "--detections", tmp_path / "detections.jsonl"
+    )
+    map50 = float(scored.stdout.split("mean")[1].split()[1])
+    card = load_model("mobile-yolo").card
+    assert map50 >= 0.55
+    assert map50 == pytest.approx(card.scores["insulators val"].map50, abs=0.01)
+    # The low score was for the log alone.
+    alerts = [alert["properties"] for alert in features_in(tmp_path / "alerts.geojson")]
+    assert alerts and all(each["score"] >= card.thresholds[each["label"]] for each in alerts)

@@ -1,0 +1,73 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from defect_perception.autopilot.notice import Notice
+from defect_perception.autopilot.text_queue import TextQueue
+from defect_perception.errors import InputError
+from peer import LATITUDE, LONGITUDE, feature
+
+
+def notice(*arguments, **properties):
+    return Notice.parse(feature(*arguments, **properties))
+
+
+def drain(queue, now):
+    return [text.words for second in range(50) if (text := queue.take(now + second))]
+
+
+def test_the_usual_texts():
+    assert notice(12).text() == "D12 flashover 87% -35.363262,149.165237"
+    assert notice(3, "bird_nest", None).text() == "D3 bird_nest 87% no position"
+    longest = notice(99999, "broken_insulator", (-179.999999, -89.999999))
+    assert longest.text() == "D99999 broken_insulator -89.999999,-179.999999"
+
+
+@given(st.integers(1, 10**9), st.text(min_size=1), st.floats(-180, 180), st.floats(-90, 90))
+def test_the_label_gives_way_and_never_the_position(number, label, longitude, latitude):
+    text = notice(number, label, (longitude, latitude)).text()
+    assert len(text.encode()) <= 49 and text.isprintable() and text.startswith(f"D{number} ")
+    told = map(float, text.rsplit(" ", 1)[1].split(","))
+    assert list(told) == pytest.approx([latitude, longitude], abs=1e-6)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", feature(place=(200, 0)), "[" * 100_000])
+def test_a_malformed_alert_is_refused(text):
+    with pytest.raises(InputError, match="malformed"):
+        Notice.parse(text)
+
+
+def test_the_worst_go_first_and_the_budget_holds():
+    queue = TextQueue(bytes_per_second=100)
+    for number, severity in enumerate(["minor", "serious", "critical", "serious"] * 10):
+        queue.add_notice(notice(number, severity=severity))
+    sent = [text for tick in range(1000) if (text := queue.take(tick / 100))]
+    assert [text.words.split()[0] for text in sent[:12]] == [
+        f"D{n}" for n in (*range(2, 40, 4), 1, 3)
+    ]
+    assert 900 < sum(len(text.words) + 13 for text in sent) <= 1000 + 62
+
+
+def test_only_a_revision_that_matters_makes_another_text():
+    queue = TextQueue(1000)
+    queue.add_notice(notice(place=None))
+    assert drain(queue, 0) == ["D1 flashover 87% no position"]
+    for revision, north, texts in ((2, 0, 1), (2, 0, 0), (3, 4e-6, 0), (4, 3e-5, 1)):
+        queue.add_notice(notice(place=(LONGITUDE, LATITUDE + north), revision=revision))
+        assert len(drain(queue, 100 * revision + 60 * (not texts))) == texts
+    queue.add_notice(notice(status="merged", merged_into="D7", revision=5))
+    queue.add_notice(notice(2))
+    queue.add_notice(notice(2, status="merged", merged_into="D7", revision=2))
+    assert drain(queue, 1000) == ["D1 is the same as D7"]
+
+
+def test_a_ground_station_that_returns_gets_what_it_missed():
+    queue = TextQueue(1000)
+    queue.on_heartbeat("ground station", 0)
+    queue.add_notice(notice(1))
+    assert queue.take(0.5)
+    queue.on_heartbeat("ground station", 1)
+    queue.add_notice(notice(2))
+    assert queue.take(1.5)
+    queue.on_heartbeat("ground station", 30)
+    assert [words.split()[0] for words in drain(queue, 30)] == ["D2"]

@@ -1,0 +1,175 @@
+import csv
+import json
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from defect_perception.errors import RecordError
+from defect_perception.geometry.fusion import Located
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.inspection.alert import Alert, Geotag
+from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.pictures import ArrayPicture
+from defect_perception.records.database import Record
+from defect_perception.records.recorder import Recorder
+from defect_perception.settings import Settings
+from support import ROOT, features_in, place_of, run, spot_image
+
+LABEL = "=1+1</td><script>window.ran = 1</script>'); DROP TABLE defects;--"
+SOURCE = '@"><img src=x onerror="window.ran = 1">\x07é.jpg'
+
+
+def alert(number, label="flashover", severity="serious", is_located=True, source="a.jpg"):
+    position, covariance = np.array([20.0 * number, 3.0, 0.0]), np.eye(3) * 0.01 * number
+    place = Geodetic(*place_of(position))
+    geotag = Geotag(place, "ellipsoid", covariance, Located(position, covariance), 0.3)
+    picture = ArrayPicture(spot_image((200, 100)))
+    rest = (
+        0.5 + number % 40 / 100,
+        9,
+        geotag if is_located else None,
+        source,
+        [190, 90, 210, 110],
+        1.8e9,
+    )
+    return Alert("flight-7", number, label, severity, *rest, picture=picture)
+
+
+def recorder_in(folder, model):
+    return Recorder(folder, Pipeline(Settings(model=str(model)), print), "flight-7", "a bag")
+
+
+@pytest.fixture(scope="module")
+def inspection(tmp_path_factory, spot_model):
+    folder = tmp_path_factory.mktemp("inspection")
+    recorder = recorder_in(folder, spot_model)
+    recorder.store([alert(1), alert(2, LABEL, "minor", source=SOURCE), alert(3, is_located=False)])
+    recorder.store([alert(10, "broken_insulator", "critical")])
+    recorder.finish(is_complete=True, skipped=0)
+    return folder
+
+
+def test_report_writes_the_same_files_from_the_record_alone(inspection, tmp_path):
+    shutil.copy(inspection / "inspection.sqlite", tmp_path)
+    assert run("report", tmp_path).returncode == 0
+    for name in ("alerts.geojson", "alerts.kml", "alerts.csv", "report.html"):
+        assert (tmp_path / name).read_bytes() == (inspection / name).read_bytes()
+    assert features_in(tmp_path / "alerts.geojson")[1]["properties"]["label"] == LABEL
+
+
+@pytest.mark.skipif(not shutil.which("ogr2ogr"), reason="GDAL is not installed")
+@pytest.mark.parametrize("name", ["alerts.geojson", "alerts.kml"])
+def test_gdal_finds_the_defects_where_they_are(inspection, name):
+    command = ["ogr2ogr", "-f", "GeoJSON", "/vsistdout/", inspection / name]
+    features = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)[
+        "features"
+    ]
+    latitude, longitude, _ = place_of((20, 3, 0))
+    assert len(features) == 4 and features[2]["geometry"] is None
+    assert features[0]["geometry"]["coordinates"][:2] == pytest.approx(
+        [longitude, latitude], abs=1e-7
+    )
+    assert features[0]["properties"]["label"] == "flashover"
+
+
+def test_text_is_never_a_formula_and_numbers_stay_numbers(inspection):
+    with (inspection / "alerts.csv").open(encoding="utf-8-sig") as file:
+        _, row, unplaced, _ = csv.DictReader(file)
+    assert row["label"] == f"'{LABEL}" and row["source"].startswith("'@")
+    assert float(row["latitude"]) < 0 and unplaced["latitude"] == ""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_report_sorts_filters_and_keeps_text_as_text(inspection):
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=quiet
+        ).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((inspection / "report.html").as_uri())
+
+        def ids():
+            return page.locator("tbody tr:visible a").all_inner_texts()
+
+        assert ids() == ["D10", "D1", "D3", "D2"]
+        page.get_by_role("button", name="Id", exact=True).click()
+        assert ids() == ["D1", "D2", "D3", "D10"]
+        page.select_option("#severity", "serious")
+        assert ids() == ["D1", "D3"] and page.locator("article:visible").count() == 2
+        assert page.locator("#plan a:visible").count() == 1
+        page.select_option("#severity", "")
+        page.fill("#search", "DROP")
+        assert ids() == ["D2"] and LABEL in page.locator("#D2").text_content()
+        assert page.evaluate("window.ran") is None
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth)") == [360, 640] * 4
+        )
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_format_1_opens_whole(tmp_path):
+    """The dump is never edited: it stands for the records that users have kept."""
+    with closing(sqlite3.connect(tmp_path / "inspection.sqlite")) as database:
+        database.executescript((ROOT / "test/record_format_1.sql").read_text())
+    record = Record(tmp_path / "inspection.sqlite")
+    assert [alert.feature() for alert in record.alerts()] == record.features()
+    assert [feature["id"] for feature in record.features()] == ["D1", "D2"]
+    assert record.evidence("D1").close_up[:2] == b"\xff\xd8" and len(record.flown_path()) == 2
+    assert run("report", tmp_path).returncode == 0
+
+
+def test_a_foreign_or_newer_file_is_refused_and_left_alone(inspection, tmp_path):
+    newer = shutil.copy(inspection / "inspection.sqlite", tmp_path / "newer.sqlite")
+    with closing(sqlite3.connect(newer)) as database:
+        database.execute("PRAGMA user_version = 99")
+    (tmp_path / "text.sqlite").write_text("not a database, but long enough to be read as one" * 9)
+    for name, cause in (("newer", "format 99"), ("text", "not a database"), ("none", "not exist")):
+        with pytest.raises(RecordError, match=cause):
+            Record(tmp_path / f"{name}.sqlite")
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_what_a_failed_write_held_goes_into_the_next(spot_model, tmp_path):
+    (tmp_path / "card").touch()
+    recorder = recorder_in(tmp_path / "card/flight", spot_model)
+    with pytest.raises(RecordError):
+        recorder.store([alert(1)])
+    (tmp_path / "card").unlink()
+    recorder.store([alert(2)])
+    record = Record(tmp_path / "card/flight/inspection.sqlite")
+    assert [each.id for each in record.alerts()] == ["D1", "D2"] and record.evidence("D1")
+
+
+WRITER = """
+import itertools, pathlib, sys
+from test_records import alert, recorder_in
+recorder = recorder_in(pathlib.Path(sys.argv[1]), sys.argv[2])
+for number in itertools.count(1):
+    recorder.store([alert(number)])
+    print("stored", number, flush=True)
+"""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kill_at_any_moment_loses_nothing_that_was_stored(spot_model, tmp_path, seed):
+    command = [sys.executable, "-c", WRITER, tmp_path, spot_model]
+    environment = os.environ | {"PYTHONPATH": f"{ROOT / 'test'}:{os.environ.get('PYTHONPATH', '')}"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as writer:
+        stored = [next(line for line in writer.stdout if line.startswith("stored"))]
+        time.sleep(random.Random(seed).uniform(0, 0.2))
+        writer.kill()
+        stored += writer.stdout
+    record = Record(tmp_path / "inspection.sqlite")
+    assert len(record.features()) >= len(stored)
+    assert all(record.evidence(feature["id"]) for feature in record.features())

@@ -1,0 +1,101 @@
+import importlib.util
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from defect_perception.errors import BackendError
+from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.model_store import load_model, shipped_models
+from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.tensorrt import open_tensorrt
+from defect_perception.inference.tensorrt.builder import build_engine, logger_of
+from defect_perception.inference.tensorrt.cache import cached_engine
+from defect_perception.inference.tensorrt.gpu import Gpu
+from defect_perception.pictures import resize
+from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.renderer import Renderer
+from defect_perception.simulation.scene import Scene
+from support import run
+
+HAS_TENSORRT = importlib.util.find_spec("tensorrt") is not None
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.fixture
+def rtx():
+    """TensorRT-RTX has the API of strongly typed TensorRT, and builds without a GPU."""
+    return pytest.importorskip("tensorrt_rtx_bindings")
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_real_engine_builds_from_each_shipped_graph(rtx, name):
+    phases = []
+    plan = build_engine(rtx, load_model(name).graph, True, lambda *step: phases.append(step))
+    assert len(plan) > 1_000_000
+    assert phases and all(0 <= done <= 1 for _, done in phases)
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_tensorrt_sees_fp16_convolutions_and_fp32_boxes(rtx, name):
+    builder = rtx.Builder(logger_of(rtx))
+    network = builder.create_network(1 << int(rtx.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = rtx.OnnxParser(network, logger_of(rtx))
+    assert parser.parse(load_model(name).graph)
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+
+    def types_of(kind):
+        return {layer.get_output(0).dtype for layer in layers if layer.type == kind}
+
+    assert types_of(rtx.LayerType.CONVOLUTION) == {rtx.float16}
+    assert types_of(rtx.LayerType.UNARY) == types_of(rtx.LayerType.TOPK) == {rtx.float32}
+
+
+def test_an_engine_is_built_once_for_each_model_and_gpu(rtx):
+    model, log = load_model("mobile-yolo"), []
+    first = cached_engine(rtx, "Orin sm87 x8", model, log.append)
+    assert cached_engine(rtx, "Orin sm87 x8", model, log.append) == first and len(log) == 1
+    retrained = replace(model, card=model.card.model_copy(update={"sha256": "another"}))
+    others = (
+        cached_engine(rtx, "Orin sm87 x16", model, log.append),
+        cached_engine(rtx, "Orin sm87 x8", retrained, log.append),
+    )
+    assert len({first, *others}) == len(log) == 3
+
+
+def test_a_graph_that_does_not_parse_leaves_no_engine(rtx, tmp_path):
+    with pytest.raises(BackendError, match="cannot parse"):
+        cached_engine(rtx, "Orin", replace(load_model("mobile-yolo"), graph=b"nonsense"), print)
+    assert not list(tmp_path.rglob("*.engine"))
+
+
+@pytest.mark.skipif(HAS_TENSORRT, reason="TensorRT is installed")
+def test_asking_for_tensorrt_without_it_is_an_error(simulated, tmp_path):
+    asked = run("inspect", simulated / "flight", "--out", tmp_path / "out", "--backend", "tensorrt")
+    for result in (asked, run("build-engine")):
+        assert result.returncode == 1
+        assert result.stderr.startswith("error: TensorRT cannot run here")
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_an_engine_agrees_with_onnx_runtime(name):
+    try:
+        gpu = Gpu()
+    except BackendError as error:
+        pytest.skip(f"running an engine needs a GPU: {error}")
+    trt = pytest.importorskip("tensorrt" if HAS_TENSORRT else "tensorrt_rtx_bindings")
+    model, flight = load_model(name), Flight(Scene(0, 1))
+    backends = open_tensorrt(trt, gpu, model, print), OnnxRuntimeBackend(model.graph)
+    letterbox = Letterbox.fit(flight.camera.size, (model.card.input.width, model.card.input.height))
+    for shot in flight.shots()[::20]:  # Several, so that the CUDA graph must pick up new pixels.
+        frame = resize(Renderer(flight).render(shot), *letterbox.fitted)
+        for backend in backends:
+            letterbox.place(frame, backend.inputs["image"][0])
+        ours, reference = (backend.run() for backend in backends)
+        assert np.allclose(ours["scores"], reference["scores"], atol=0.05)
+        assert np.abs(ours["boxes"][0] - reference["boxes"][0, 0]).max(axis=1).min() < 2
+    backends[0].close()
