@@ -8,6 +8,8 @@
     backend: auto
     # ONNX Runtime's threads; 0 is one a core, up to 4.
     threads: 0
+    # both, raw or compressed. Choose one if the driver offers both: it then makes only that.
+    image_transport: both
     # best_effort hears every camera. reliable loses no frame, but needs a reliable publisher.
     image_reliability: best_effort
 

@@ -8,15 +8,17 @@
        description="The camera's topic. Its /compressed form is taken too."/>
   <arg name="camera_info" default="camera/camera_info" description="The calibration."/>
   <arg name="mavlink" default="true" description="Start the mavlink node."/>
-  <arg name="url" default="udpin:127.0.0.1:14540"
-       description="The autopilot's pymavlink address, or that of an endpoint of MAVROS."/>
   <arg name="mavros" default="false" description="MAVROS owns the link and gives the poses."/>
   <arg name="use_sim_time" default="false" description="Follow /clock."/>
 
+  <let name="usual_url" value="udpin:127.0.0.1:14540"/>
   <let name="usual_fix" value="fix"/>
   <let name="usual_imu" value="imu"/>
+  <let name="usual_url" value="udpin:127.0.0.1:14556" if="$(var mavros)"/>
   <let name="usual_fix" value="mavros/global_position/global" if="$(var mavros)"/>
   <let name="usual_imu" value="mavros/imu/data" if="$(var mavros)"/>
+  <arg name="url" default="$(var usual_url)"
+       description="A pymavlink address. For MAVROS, give it gcs_url:=udp://127.0.0.1:14555@127.0.0.1:14556."/>
   <arg name="fix" default="$(var usual_fix)" description="NavSatFix, with ellipsoidal height."/>
   <arg name="imu" default="$(var usual_imu)" description="Imu: the body's FLU in ENU."/>
   <arg name="gimbal" default="gimbal" description="QuaternionStamped: the camera's FLU in ENU."/>

@@ -28,6 +28,7 @@ class Peer(LoopbackAutopilot):
     def __init__(self, url, stack="px4"):
         super().__init__(url, system=42)
         self.received, self.results, self.is_silent = [], {}, False
+        self.speed_cm_s = 300
         self.heartbeat.base_mode = mavlink.MAV_MODE_FLAG_SAFETY_ARMED
         self.heartbeat.system_status = mavlink.MAV_STATE_ACTIVE
         self.heartbeat.custom_mode = PX4_MISSION if stack == "px4" else COPTER_AUTO
@@ -57,7 +58,11 @@ class Peer(LoopbackAutopilot):
             return
         place = round(LATITUDE * 1e7) + 1000, round(LONGITUDE * 1e7), 610_000
         boot_ms = round(time.monotonic() * 1000) % 2**32
-        self.send(mavlink.MAVLink_global_position_int_message(boot_ms, *place, 0, 0, 0, 0, 0))
+        self.send(
+            mavlink.MAVLink_global_position_int_message(
+                boot_ms, *place, 0, self.speed_cm_s, 0, 0, 0
+            )
+        )
         for message in self.poll():
             self.received.append(message)
             if message.get_type().startswith("COMMAND_"):
@@ -67,6 +72,8 @@ class Peer(LoopbackAutopilot):
         result = self.results.get(message.command, mavlink.MAV_RESULT_ACCEPTED)
         if result is not None:
             self.send(mavlink.MAVLink_command_ack_message(message.command, result))
+        if result == mavlink.MAV_RESULT_ACCEPTED and message.command in (192, 193):
+            self.speed_cm_s = 0
         modes = {mavlink.MAV_CMD_DO_REPOSITION: PX4_HOLD, mavlink.MAV_CMD_DO_SET_MODE: PX4_MISSION}
         if result == mavlink.MAV_RESULT_ACCEPTED and message.command in modes:
             self.set_mode(modes[message.command])

@@ -22,7 +22,7 @@ START = 1.8e9
 _SPOT_GRAPH = """
 <ir_version: 8, opset_import: ["": 17]>
 spot (uint8[1,384,640,3] image) => (float[1,1,4] boxes, float[1,1] scores, int32[1,1] labels)
-<float[3] red = {-1, -1, 1}, float level = {150}, float zero = {0}, float one = {1},
+<float[3] red = {-1, -1, 1}, float level = {150}, float one = {1},
  float half = {0.5}, float top = {0.9}, float wide = {640.5}, float tall = {384.5},
  int64[1] rows = {1}, int64[1] columns = {2}, int64[2] both = {1, 2}, int64[2] single = {1, 1},
  float[1,1,4] margin = {-10, -10, 10, 10}, int32[1,1] label = {1}>

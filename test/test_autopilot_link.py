@@ -170,7 +170,7 @@ def test_no_closer_look_unless_every_guard_holds(heartbeat, alert):
     pair.run(0.2)
     pair.alert(**alert)
     assert pair.says("D1")
-    pair.run(0.2)
+    pair.run(0.8)
     assert not pair.commands
 
 
@@ -204,7 +204,7 @@ def test_a_refused_command_is_told_to_the_pilot(command, result, words, expected
     pair.peer.results[command] = result
     pair.alert()
     assert pair.says(words)
-    pair.run(1.0)
+    pair.run(1.5)
     assert pair.commands == expected
 
 
@@ -228,6 +228,31 @@ def test_the_pilot_always_wins(event):
     assert pair.says("will not resume")
     pair.run(1.0)
     assert pair.commands[1:] == [POINT, FREE]
+
+
+def test_a_mode_change_that_we_have_not_heard_of_yet_stops_the_pause():
+    pair = Pair(closer_look=True)
+    pair.peer.heartbeat.custom_mode = PX4_POSITION
+    pair.alert()
+    pair.bridge.poll()
+    pair.run(1.0)
+    assert not pair.commands
+
+
+def test_a_mission_that_the_pilot_may_have_paused_is_left_alone():
+    pair = Pair("ardupilot", closer_look=True)
+    pair.peer.speed_cm_s = 0
+    pair.alert()
+    pair.run(1.0)
+    assert not pair.commands
+
+
+def test_an_aircraft_that_the_pilot_sent_elsewhere_is_not_resumed():
+    pair = Pair(closer_look=True)
+    pair.alert()
+    assert pair.run(until=lambda: POINT in pair.commands)
+    pair.peer.speed_cm_s = 200
+    assert pair.says("will not resume") and SET_MODE not in pair.commands
 
 
 @pytest.mark.parametrize(
@@ -258,10 +283,10 @@ def test_the_node(harness, parameters, component, has_poses, is_commanded):
 
     assert fly(30, lambda: peer.received and alerts.get_subscription_count())
     fly(0.5)
-    alerts.publish(String(data="not an alert"))
+    alerts.publish(String(data='{"not": "an alert"}'))
     alerts.publish(String(data=feature()))
     assert fly(20, lambda: peer.texts)
-    fly(0.5)
+    fly(1.0)
     assert {message.get_srcComponent() for message in peer.received} == {component}
     assert bool(peer.commands) == is_commanded
     # The harness has publishers on these topics too, but sends nothing.

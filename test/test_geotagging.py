@@ -142,6 +142,44 @@ def test_hovering_at_a_mapped_defect_raises_nothing_new():
     assert len(Aircraft().fly(PASS).wait(30).fly(HOVER).land()) == 1
 
 
+def test_a_neighbour_in_line_with_a_mapped_defect_gets_its_own_alert():
+    neighbour = (6.0, 19.0, -2.0)
+    aircraft = Aircraft(gps_sigma=1.5).fly(PASS).wait(30)
+    alerts = aircraft.fly(HOVER, [neighbour]).fly(PASS[24:] * 2, [neighbour]).land()
+    assert np.array([point_of(a) for a in alerts]) == pytest.approx(
+        np.array([DEFECT, neighbour]), abs=0.1
+    )
+
+
+def test_an_alert_without_a_position_is_not_repeated_but_gets_one():
+    aircraft = Aircraft().fly(HOVER).wait(15).fly(HOVER).wait(15).fly(PASS)
+    (alert,) = aircraft.land()
+    assert alert["geometry"] and {each["id"] for each in aircraft.told} == {"D1"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gps_that_wanders_in_a_hover_is_not_taken_for_a_baseline(seed):
+    aircraft, rng = Aircraft(gps_sigma=1.5), np.random.default_rng(seed)
+    for index, drift in enumerate(rng.normal(0, 0.04, (300, 3)).cumsum(axis=0)):
+        aircraft.fly([np.array([0.4 * np.sin(index / 10), 0, 0])], gps=drift)
+    (alert,) = aircraft.land()
+    assert (
+        not alert["geometry"]
+        or np.hypot(*(point_of(alert) - DEFECT)[:2]) < alert["properties"]["error_m"]
+    )
+
+
+@pytest.mark.parametrize("step", [0.9, 1.001, 1.1, 1.3, 5])
+def test_a_slow_camera_gives_one_placed_alert(step):
+    (alert,) = Aircraft().fly(PASS[::8], step=step).land()
+    assert point_of(alert) == pytest.approx(DEFECT, abs=0.05)
+
+
+def test_two_defects_in_separate_photos_stay_two():
+    aircraft = Aircraft(gps_sigma=1.5).fly(PASS[::20], step=4)
+    assert len(aircraft.fly(PASS[::20], [(5.0, 15.0, -2.0)], step=4).land()) == 2
+
+
 def test_an_alert_that_turns_out_to_be_a_mapped_defect_is_merged():
     aircraft = Aircraft().fly(PASS).wait(30).fly(PASS[:8], gps=None).fly(PASS[8:])
     assert [alert["id"] for alert in aircraft.land()] == ["D1"]

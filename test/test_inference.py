@@ -80,6 +80,12 @@ def test_a_shipped_graph_keeps_the_contract(name):
     kernels = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     types = {tensor.data_type for tensor in graph.initializer if tensor.name in kernels}
     assert types == {onnx.TensorProto.FLOAT16}
+    typed = onnx.shape_inference.infer_shapes(onnx.load_from_string(model.graph)).graph.value_info
+    halves = {v.name for v in typed if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
+    decoded = {name for node in graph.node if node.op_type == "Exp" for name in node.output}
+    for node in graph.node:  # Nothing that follows the decoding is rounded to FP16.
+        decoded |= set(node.output) if decoded & set(node.input) else set()
+    assert "boxes" in decoded and halves and not decoded & halves
     assert b".py" not in model.graph
     assert sum(path.stat().st_size for path in shipped_models()[name].iterdir()) < 12 * 2**20
     assert all(data.credit and data.licence for data in model.card.training_data)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from defect_perception.errors import InputError
 from defect_perception.pictures import CompressedPicture, raw_picture
@@ -73,16 +73,21 @@ def test_bayer_goes_through_cv_bridge():
     assert tuple(picture.bgr(WIDTH, HEIGHT)[1, 2]) == BGR
 
 
-def test_only_a_photo_is_turned_by_its_exif_tag():
-    pixels = np.zeros((400, 800, 3), np.uint8)
-    pixels[:200, :400] = 255
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_is_turned_upright_as_pillow_turns_it(kind, orientation):
+    pixels = np.zeros((40, 80, 3), np.uint8)
+    pixels[:20, :40] = 255
     exif, file = Image.Exif(), io.BytesIO()
-    exif[274] = 6  # To be turned a quarter clockwise.
-    Image.fromarray(pixels).save(file, "JPEG", exif=exif)
-    photo, frame = (CompressedPicture(file.getvalue(), upright) for upright in (True, False))
-    assert (photo.size, frame.size) == ((400, 800), (800, 400))
-    assert photo.bgr(50, 100)[10, 40, 0] > 200 and photo.bgr(50, 100)[10, 10, 0] < 50
-    assert frame.bgr(100, 50)[10, 10, 0] > 200
+    exif[274] = orientation
+    Image.fromarray(pixels).save(file, kind, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(file))
+    photo = CompressedPicture(file.getvalue(), upright=True)
+    assert photo.size == expected.size
+    assert np.abs(photo.bgr(*photo.size).astype(int) - expected).mean() < 3
+    if kind == "JPEG":  # A stream's frame stays as it is sent.
+        frame = CompressedPicture(file.getvalue(), upright=False)
+        assert np.abs(frame.bgr(*frame.size).astype(int) - pixels).mean() < 3
 
 
 def test_a_cut_off_jpeg_is_refused():

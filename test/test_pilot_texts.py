@@ -61,13 +61,34 @@ def test_only_a_revision_that_matters_makes_another_text():
     assert drain(queue, 1000) == ["D1 is the same as D7"]
 
 
-def test_a_ground_station_that_returns_gets_what_it_missed():
-    queue = TextQueue(1000)
-    queue.on_heartbeat("ground station", 0)
-    queue.add_notice(notice(1))
-    assert queue.take(0.5)
-    queue.on_heartbeat("ground station", 1)
-    queue.add_notice(notice(2))
-    assert queue.take(1.5)
-    queue.on_heartbeat("ground station", 30)
-    assert [words.split()[0] for words in drain(queue, 30)] == ["D2"]
+def told_with_heartbeats(autopilot, station, alerts):
+    """The ids that are sent, where the arguments are moments in tenths of a second."""
+    queue, sent = TextQueue(1000), []
+    for tick in range(200):
+        if tick in autopilot:
+            queue.on_autopilot(tick / 10)
+        if tick in station:
+            queue.on_station(tick / 10)
+        if tick in alerts:
+            queue.add_notice(notice(tick))
+        if any(tick - 25 < beat <= tick for beat in autopilot) and (text := queue.take(tick / 10)):
+            sent.append(text.words.split()[0])
+    return sent
+
+
+def beats(first, lost=()):
+    return [tick for tick in range(first, 200, 10) if tick not in lost]
+
+
+@pytest.mark.parametrize(
+    ("autopilot", "station", "expected"),
+    [
+        (beats(0), beats(7), ["D12", "D52"]),
+        (beats(0), [], ["D12", "D52"]),
+        (beats(0), beats(7, lost=[57]), ["D12", "D52", "D52"]),
+        (beats(0), beats(107), ["D12", "D52", "D12", "D52"]),
+        (beats(0, lost=range(25, 100)), beats(7, lost=range(25, 100)), ["D12", "D52"]),
+    ],
+)
+def test_a_text_goes_again_only_if_it_may_have_been_missed(autopilot, station, expected):
+    assert told_with_heartbeats(autopilot, station, alerts=[12, 52]) == expected

@@ -79,6 +79,7 @@ def test_gdal_finds_the_defects_where_they_are(inspection, name):
         [longitude, latitude], abs=1e-7
     )
     assert features[0]["properties"]["label"] == "flashover"
+    assert features[1]["properties"]["label"] == LABEL
 
 
 def test_text_is_never_a_formula_and_numbers_stay_numbers(inspection):

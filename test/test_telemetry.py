@@ -148,4 +148,4 @@ def test_a_real_log_gives_the_poses_that_its_bytes_hold(data):
         assert fix.place.latitude < -35
         assert min(abs(fix.place.height - 19.4 - each) for each in above_sea[fix.place[:2]]) < 0.3
     delays = [arrival - reading.stamp for arrival, reading in readings]
-    assert min(delays) > -1e-6 and np.median(delays) < 0.2
+    assert min(delays) > -1e-6 and np.median(delays) < 0.5  # The log came over a slow radio.

@@ -1,6 +1,8 @@
 """Decodes raw and compressed images, each only as far as the size asked for needs."""
 
 import io
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +30,16 @@ _YUV_422 = {
     "yuyv": cv2.COLOR_YUV2BGR_YUY2,
 }
 _YUV_420 = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
+# EXIF's orientation: whether to transpose, and then OpenCV's code for a flip.
+_ORIENTATIONS: dict[object, tuple[bool, int | None]] = {
+    2: (False, 1),
+    3: (False, -1),
+    4: (False, 0),
+    5: (True, None),
+    6: (True, 1),
+    7: (True, -1),
+    8: (True, 0),
+}
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -67,27 +79,34 @@ class CompressedPicture:
 
     def __init__(self, data: Any, upright: bool) -> None:
         self._data = np.frombuffer(data, np.uint8)
-        self._flags = 0 if upright else cv2.IMREAD_IGNORE_ORIENTATION
         try:
             self.header = Image.open(io.BytesIO(data))
-            turned = upright and self.header.getexif().get(ExifTags.Base.Orientation) in range(5, 9)
         except UnidentifiedImageError as error:
             raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"the image cannot be read: {error}") from error
         width, height = self.header.size
         _check_size(width, height)
-        self.size = (height, width) if turned else (width, height)
+        self.exif, orientation = Image.Exif(), None
+        # A TIFF has no such block, and both libraries turn it by themselves.
+        with suppress(SyntaxError, ValueError, struct.error):  # Bad tags do not spoil the pixels.
+            self.exif.load(self.header.info.get("exif", b"") if upright else b"")
+            orientation = self.exif.get(ExifTags.Base.Orientation)
+        self._is_transposed, self._flip = _ORIENTATIONS.get(orientation, (False, None))
+        self.size = (height, width) if self._is_transposed else (width, height)
 
     def bgr(self, width: int, height: int) -> Pixels:
         flags = cv2.IMREAD_COLOR
         if self.header.format in ("JPEG", "MPO"):  # DJI's JPEGs carry a preview, which makes MPO.
             room = min(self.size[0] / width, self.size[1] / height)
             flags = next((f for factor, f in _JPEG_REDUCTIONS.items() if factor <= room), flags)
-        pixels = cv2.imdecode(self._data, flags | self._flags)
+        pixels = cv2.imdecode(self._data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
         if pixels is None:
             raise InputError(f"the {self.header.format} data is damaged or cut off")
-        return resize(pixels, width, height)
+        if self._is_transposed:
+            pixels = cv2.transpose(resize(pixels, height, width))
+        pixels = resize(pixels, width, height)
+        return pixels if self._flip is None else cv2.flip(pixels, self._flip)
 
 
 def raw_picture(message: Any) -> Picture:

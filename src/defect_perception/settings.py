@@ -106,6 +106,10 @@ class InspectSettings(Settings):
 
 
 class NodeSettings(Settings):
+    image_transport: Literal["both", "raw", "compressed"] = Field(
+        default="both",
+        description="Which image topics to take. With both, a driver may compress for nothing.",
+    )
     image_reliability: Literal["best_effort", "reliable"] = Field(
         default="best_effort",
         description="QoS of the image topics. reliable needs a reliable publisher.",

@@ -9,7 +9,7 @@ from typing import Any
 from defect_perception.autopilot.closer_look import CloserLook
 from defect_perception.autopilot.link import Link, mavlink
 from defect_perception.autopilot.notice import MAX_TEXT_BYTES, Notice, horizontal_distance
-from defect_perception.autopilot.telemetry import ALL_STREAMS, GIMBAL_STREAMS, Telemetry
+from defect_perception.autopilot.telemetry import STREAMS, Telemetry
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.autopilot.vehicle import Vehicle
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
@@ -17,6 +17,7 @@ from defect_perception.settings import MavlinkSettings
 
 _COMPONENT, _COMPONENT_BESIDE_MAVROS = 191, 192
 _POLL_S = 0.02
+_LISTEN_FIRST_S = _LAST_WORDS_S = 2.0
 _ASK_AGAIN_S = 5.0
 _DISK_WARNING_EVERY_S = 60.0
 # A closer look is only for a defect that was found just now, and is near.
@@ -39,6 +40,7 @@ class Bridge:
         self._inbox: queue.SimpleQueue[Notice] = queue.SimpleQueue()
         self._due = dict.fromkeys(("heartbeat", "streams", "disk"), -math.inf)
         self._attitude_at = -math.inf
+        self._started = time.monotonic()
 
     def submit(self, notice: Notice) -> None:
         """May be called from another thread."""
@@ -60,8 +62,10 @@ class Bridge:
 
     def close(self) -> None:
         self._look.close()
-        if self.vehicle.component:
-            self._send_text(math.inf)
+        deadline = time.monotonic() + _LAST_WORDS_S
+        while self.vehicle.component and self.texts and (now := time.monotonic()) < deadline:
+            self._send_text(now)
+            time.sleep(_POLL_S)
         self.link.close()
 
     def _receive(
@@ -72,11 +76,11 @@ class Bridge:
             was_heard = vehicle.is_heard(now)
             vehicle.on_heartbeat(message, now)
             if vehicle.sent(message):
-                self.texts.on_heartbeat("autopilot", now)
+                self.texts.on_autopilot(now)
                 if not was_heard:  # It may have rebooted, and forgotten the streams.
                     self._due["streams"] = self._due["heartbeat"] = self._attitude_at = -math.inf
             elif message.type == mavlink.MAV_TYPE_GCS:
-                self.texts.on_heartbeat("ground station", now)
+                self.texts.on_station(now)
         if message.get_srcSystem() != vehicle.system:
             return None
         if getattr(message, "target_component", 0) in (0, self._component):
@@ -85,6 +89,8 @@ class Bridge:
             return None
         if kind == "ATTITUDE" and self._due["streams"] > -math.inf:
             self._attitude_at = now
+        if kind == "GLOBAL_POSITION_INT":
+            vehicle.speed = math.hypot(message.vx, message.vy, message.vz) / 100
         return self._telemetry.read(message, arrival)
 
     def _take(self, notice: Notice, now: float) -> None:
@@ -100,6 +106,8 @@ class Bridge:
             return
         moments = (about.first_seen.timestamp(), fix.stamp)
         is_fresh = all(abs(self._clock() - moment) <= _LOOK_WITHIN_S for moment in moments)
+        # Alerts from before our start come again, latched, and may have had their look.
+        is_fresh &= self._clock() - moments[0] < now - self._started
         is_near = horizontal_distance(place, fix.place) <= _LOOK_WITHIN_M
         if is_fresh and is_near and math.isfinite(place.height):
             above_sea = place._replace(height=place.height - self._telemetry.sea_level_m)
@@ -107,8 +115,8 @@ class Bridge:
                 self._looked_at.add(notice.key)
 
     def _transmit(self, now: float) -> None:
-        # A udpout peer stays silent until it hears from us, so this cannot wait for its system id.
-        may_speak = self.vehicle.system or self.link.url.startswith("udpout")
+        # A udpout peer, and PX4 on USB, stay silent until they hear from us.
+        may_speak = self.vehicle.system or now - self._started > _LISTEN_FIRST_S
         if may_speak and self._is_due("heartbeat", 1.0, now):
             kinds = mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_AUTOPILOT_INVALID
             self._send(mavlink.MAVLink_heartbeat_message(*kinds, 0, 0, mavlink.MAV_STATE_ACTIVE, 3))
@@ -116,8 +124,7 @@ class Bridge:
             return
         lacks_streams = now - self._attitude_at > _ASK_AGAIN_S and not self.is_replay
         if lacks_streams and self._is_due("streams", _ASK_AGAIN_S, now):
-            streams = GIMBAL_STREAMS if self._settings.beside_mavros else ALL_STREAMS
-            for message_id, rate_hz in streams.items():
+            for message_id, rate_hz in STREAMS.items():
                 command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
                 self._send(self.vehicle.command(command, message_id, 1e6 / rate_hz))
         self._send_text(now)

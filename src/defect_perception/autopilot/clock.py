@@ -15,6 +15,8 @@ class BootClock:
 
     def stamp(self, boot_ms: int, arrival: float) -> float:
         boot_s, offsets = boot_ms / 1000, self._offsets
+        if not boot_ms:  # Some gimbals never fill it in.
+            return arrival
         if boot_s < self._last_boot_s - _JUMP_S:  # It rebooted.
             offsets.clear()
         self._last_boot_s = boot_s

@@ -16,6 +16,7 @@ from defect_perception.geometry.geodesy import Geodetic
 _ACK_TIMEOUT_S = 2.0
 _MODE_TIMEOUT_S = 3.0
 _CLEAR_ATTEMPTS = 3
+_MOVING_M_S = 0.7
 
 _Steps = Generator[None, None, None]
 
@@ -83,6 +84,9 @@ class CloserLook:
     def _run(self, name: str, above_sea: Geodetic, stack: FlightStack) -> _Steps:
         vehicle = self._vehicle
         try:
+            # The last heartbeat may be from before the pilot took over.
+            if not (yield from self._next_heartbeat(guarded=False)) or not self._may_pause(stack):
+                return
             paused = yield from self._ask(vehicle.command(stack.pause[0], *stack.pause[1]))
             if not paused:
                 why = "refused" if paused is False else "unanswered, check mission"
@@ -96,15 +100,28 @@ class CloserLook:
             yield from self._photograph(name, above_sea)
             yield from self._free_the_camera()
             # A heartbeat from after the photo, so that the mode that we resume from is current.
-            since = self._now
-            if not (yield from self._wait(_MODE_TIMEOUT_S, lambda: vehicle.heard_at > since)):
+            if not (yield from self._next_heartbeat()):
                 raise _Interrupted
+            if not stack.hides_a_pause and vehicle.speed > _MOVING_M_S:
+                raise _Interrupted  # A "go to" from the pilot changes no mode.
             resume = vehicle.command(stack.resume[0], *stack.resume[1])
             if not (yield from self._ask(resume, guarded=False)):
                 self._warn(f"{name} resume failed: resume it yourself")
         except _Interrupted:
             self._warn(f"{name} look ended: will not resume")
             yield from self._free_the_camera()
+
+    def _may_pause(self, stack: FlightStack) -> bool:
+        # Where a pause changes no mode, an aircraft that stands still may be the pilot's doing.
+        may_be_paused = stack.hides_a_pause and self._vehicle.speed < _MOVING_M_S
+        in_mission = self._vehicle.heartbeat.custom_mode == stack.mission_mode
+        return in_mission and not (may_be_paused or self._interrupted)
+
+    def _next_heartbeat(self, guarded: bool = True) -> Generator[None, None, bool]:
+        since = self._now
+        return (
+            yield from self._wait(_MODE_TIMEOUT_S, lambda: self._vehicle.heard_at > since, guarded)
+        )
 
     def _photograph(self, name: str, above_sea: Geodetic) -> _Steps:
         vehicle = self._vehicle
@@ -127,6 +144,8 @@ class CloserLook:
         )
         if not (yield from self._ask(shoot)):
             self._warn(f"{name} photo failed")
+        else:  # Freeing the camera does not bring back the mission's own aim.
+            self._warn(f"{name} photo taken: check the gimbal's aim")
 
     def _free_the_camera(self) -> _Steps:
         clear = self._vehicle.command(mavlink.MAV_CMD_DO_SET_ROI_NONE)

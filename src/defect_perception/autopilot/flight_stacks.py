@@ -24,6 +24,10 @@ class FlightStack(NamedTuple):
     pause: tuple[int, tuple[float, ...]]  # A command and its parameters.
     resume: tuple[int, tuple[float, ...]]
 
+    @property
+    def hides_a_pause(self) -> bool:
+        return self.paused_mode == self.mission_mode
+
 
 _STACKS = {
     mavlink.MAV_AUTOPILOT_PX4: FlightStack(

@@ -15,6 +15,7 @@ __all__ = ["Link", "mavlink"]
 
 # pymavlink would also take a file's name, and run it if it looked like a program.
 _ADDRESS = re.compile(r"((udp|udpin|udpout|tcp|tcpin):)?[\w.-]+:(?P<port>\d+)|/dev/[^,]+(,\d+)?")
+_MAVROS_SERIAL = re.compile(r"/dev/tty\w+:\d+")
 _RETRY_S = 1.0
 _READ_BYTES = 4096
 
@@ -24,7 +25,7 @@ class Link:
 
     def __init__(self, url: str, component: int) -> None:
         address = _ADDRESS.fullmatch(url)
-        if not address or int(address["port"] or 0) > 65535:
+        if not address or _MAVROS_SERIAL.fullmatch(url) or int(address["port"] or 0) > 65535:
             raise SettingError(
                 f"bad parameter url: '{url}' is not like udpin:HOST:PORT, udpout:HOST:PORT, "
                 "tcp:HOST:PORT or /dev/ttyTHS1,921600"
@@ -45,6 +46,8 @@ class Link:
             if not select.select([self._port.fd], [], [], timeout_s)[0]:
                 return []
             data = self._port.recv(_READ_BYTES)
+            if data == b"" and isinstance(self._port, mavutil.mavtcpin):
+                _hung_up()
         except OSError as error:
             self._fail(error)
             return []
@@ -74,8 +77,10 @@ class Link:
     def _open(self) -> bool:
         if self._port is None and time.monotonic() >= self._next_attempt:
             try:
-                self._port = mavutil.mavlink_connection(self.url, retries=1)
-            except OSError as error:
+                # pymavlink would take the colons of /dev/serial/by-path for a UDP address.
+                opener = mavutil.mavserial if self.url.startswith("/") else _connect
+                self._port = opener(self.url)
+            except (OSError, ValueError) as error:
                 self._fail(error)
             else:
                 self.problem = ""
@@ -84,10 +89,14 @@ class Link:
                     self._port.handle_eof = self._port.handle_disconnect = _hung_up
         return self._port is not None
 
-    def _fail(self, error: OSError) -> None:
+    def _fail(self, error: Exception) -> None:
         self.problem = f"cannot use {self.url}: {error}"
         self._next_attempt = time.monotonic() + _RETRY_S
         self.close()
+
+
+def _connect(url: str) -> Any:
+    return mavutil.mavlink_connection(url, retries=1)
 
 
 def _hung_up() -> None:

@@ -14,11 +14,9 @@ from defect_perception.geometry.geoid import geoid_height
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, is_on_earth
 
 # Message: the rate to ask for, in Hz.
-GIMBAL_STREAMS = {
+STREAMS = {
     mavlink.MAVLINK_MSG_ID_ATTITUDE: 30,
     mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS: 20,
-}
-ALL_STREAMS = GIMBAL_STREAMS | {
     mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: 10,
     mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 2,
 }

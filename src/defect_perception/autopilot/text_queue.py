@@ -2,13 +2,11 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.notice import Notice
-from defect_perception.autopilot.vehicle import SILENCE_S
 
 # Both stock stations show WARNING or worse prominently, and QGroundControl speaks all three.
 _LEVELS = {
@@ -17,7 +15,7 @@ _LEVELS = {
     "minor": mavlink.MAV_SEVERITY_NOTICE,
 }
 _FRAMING_BYTES = 13  # MAVLink 2's header and checksum, and the severity.
-_REMEMBERED = 20_000
+_MISSED_BEAT_S = 1.6  # Heartbeats come once a second.
 
 
 class Text(NamedTuple):
@@ -25,6 +23,13 @@ class Text(NamedTuple):
     order: int
     key: Hashable
     words: str
+
+
+class _Peer:
+    def __init__(self) -> None:
+        self.is_known = False
+        self.heard_at = math.inf
+        self.unconfirmed: set[Hashable] = set()  # What was sent since.
 
 
 class TextQueue:
@@ -36,8 +41,7 @@ class TextQueue:
         self._latest: dict[Hashable, Text] = {}
         self._notices: dict[Hashable, Notice] = {}
         self._sent_keys: set[Hashable] = set()
-        self._unconfirmed: dict[str, deque[Text]] = {}
-        self._heard_at: dict[str, float] = {}
+        self._autopilot, self._station = _Peer(), _Peer()
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -58,14 +62,23 @@ class TextQueue:
         """About the inspection itself. It goes ahead of all alerts."""
         self._add(words, mavlink.MAV_SEVERITY_ERROR, words, ahead=True)
 
-    def on_heartbeat(self, peer: str, now: float) -> None:
+    def on_autopilot(self, now: float) -> None:
         """STATUSTEXT has no receipt. So when a peer returns, what it may have missed goes again."""
-        unconfirmed = self._unconfirmed.setdefault(peer, deque(maxlen=_REMEMBERED))
-        if now - self._heard_at.get(peer, now) >= SILENCE_S:
-            for text in unconfirmed:
-                self._waiting[text.key] = self._latest[text.key]
-        unconfirmed.clear()
-        self._heard_at[peer] = now
+        if not self._autopilot.is_known:
+            self._station.heard_at = now  # One that first shows much later has missed things too.
+        if self._hear(self._autopilot, now) and self._station.is_known:
+            # Its heartbeat is about to return too. Wait, or everything would be sent twice.
+            self._free_at = max(self._free_at, now + _MISSED_BEAT_S)
+
+    def on_station(self, now: float) -> None:
+        self._hear(self._station, now)
+
+    def _hear(self, peer: _Peer, now: float) -> bool:
+        if has_returned := now - peer.heard_at >= _MISSED_BEAT_S:
+            self._waiting |= {key: self._latest[key] for key in peer.unconfirmed}
+        peer.unconfirmed.clear()
+        peer.heard_at, peer.is_known = now, True
+        return has_returned
 
     def take(self, now: float) -> Text | None:
         """The text to send now, if the budget allows one."""
@@ -75,8 +88,8 @@ class TextQueue:
         del self._waiting[text.key]
         self._free_at = now + (len(text.words.encode()) + _FRAMING_BYTES) / self._bytes_per_second
         self._sent_keys.add(text.key)
-        for unconfirmed in self._unconfirmed.values():
-            unconfirmed.append(text)
+        for peer in (self._autopilot, self._station):
+            peer.unconfirmed.add(text.key)
         return text
 
     def _add(self, key: Hashable, level: int, words: str, ahead: bool = False) -> None:

@@ -6,6 +6,15 @@ from typing import Any
 from defect_perception.autopilot.link import mavlink
 
 SILENCE_S = 2.5  # Heartbeats come once a second, so this is two lost in a row.
+# Some of these claim to be a generic autopilot.
+_NOT_AIRCRAFT = {
+    mavlink.MAV_TYPE_GCS,
+    mavlink.MAV_TYPE_GIMBAL,
+    mavlink.MAV_TYPE_ADSB,
+    mavlink.MAV_TYPE_CAMERA,
+    mavlink.MAV_TYPE_ONBOARD_CONTROLLER,
+    mavlink.MAV_TYPE_ANTENNA_TRACKER,
+}
 
 
 class Vehicle:
@@ -15,6 +24,7 @@ class Vehicle:
         self.camera_component = 0
         self.heartbeat: Any = None
         self.heard_at = -math.inf
+        self.speed = 0.0  # m/s
 
     def sent(self, message: Any) -> bool:
         return (message.get_srcSystem(), message.get_srcComponent()) == (
@@ -30,7 +40,7 @@ class Vehicle:
         if self.system not in (0, message.get_srcSystem()):
             return
         is_autopilot = message.autopilot != mavlink.MAV_AUTOPILOT_INVALID
-        if is_autopilot and message.type != mavlink.MAV_TYPE_GCS and not self.component:
+        if is_autopilot and message.type not in _NOT_AIRCRAFT and not self.component:
             self.system, self.component = message.get_srcSystem(), message.get_srcComponent()
         if self.sent(message):
             self.heartbeat, self.heard_at = message, now

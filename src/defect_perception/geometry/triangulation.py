@@ -48,6 +48,7 @@ class View(NamedTuple):
     position_sigma: float
     gps_sigma: tuple[float, float]  # Horizontal and vertical.
     up: Floats
+    is_still: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,7 @@ class _Rays(NamedTuple):
     position_sigmas: Floats
     gps_sigmas: Floats
     ups: Floats
+    are_stills: Floats
 
 
 class _Meeting(NamedTuple):
@@ -117,7 +119,8 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     information, pull = equations
     # The heading is solved apart, because all points share it.
     covariance = np.linalg.inv(information[:_HEADING, :_HEADING])
-    if math.sqrt(covariance[_POINT, _POINT].trace()) > _MAX_RELATIVE_ERROR * range_m:
+    of_point = covariance[_POINT, _POINT] + _from_wander(seen, sigma, range_m)
+    if math.sqrt(of_point.trace()) > _MAX_RELATIVE_ERROR * range_m:
         return None
     coupling = information[:_HEADING, _HEADING]
     step, per_heading = covariance @ pull[:_HEADING], -covariance @ coupling
@@ -128,7 +131,7 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     return Estimate(
         position=meeting.point + step[_POINT],
         per_heading=per_heading[_POINT],
-        covariance=covariance[_POINT, _POINT] + floor,
+        covariance=of_point + floor,
         gps_covariance=gps_spread @ gps_spread,
         heading_information=float(heading_information),
         heading=float((pull[_HEADING] - coupling @ step) / heading_information),
@@ -140,6 +143,20 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
 
 def _has_parallax(rays: Floats, angle: float) -> bool:
     return len(rays) > 1 and bool((rays @ rays.T).min() <= math.cos(angle))
+
+
+def _from_wander(seen: _Rays, gps_sigma: float, range_m: float) -> Floats:
+    """A GPS that wanders during a hover looks like a baseline, and stretches the range with it.
+
+    Stills have this error in each view's own sigma.
+    """
+    if seen.are_stills.all():
+        return np.zeros((3, 3))
+    ray = seen.rays[len(seen.rays) // 2]
+    offsets = (seen.origins - seen.origins.mean(axis=0)) @ _across(ray[None])[0]
+    baseline = max(2 * float(lengths(offsets).max()), 1e-3)
+    wander = gps_sigma * math.sqrt(min(1.0, np.ptp(seen.times) / _GPS_DRIFT_S))
+    return np.outer(ray, ray) * (range_m * wander / baseline) ** 2
 
 
 def _across(directions: Floats) -> Floats:

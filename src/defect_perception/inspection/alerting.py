@@ -49,15 +49,18 @@ class Alerting:
                 self._latest[defect] = alert
 
     def observe(self, seen: Observation) -> list[Alert]:
-        self._end(self._tracker.expire(seen.time))
+        self._end(self._tracker.expire(seen.time, seen.index))
         for track in self._tracker.update(seen):
             self._advance(track, final=track.in_still)
+        for track in self._tracker.tracks:  # Flickering boxes must not fill the memory with frames.
+            if track.picture and track.last_index < seen.index and not self._is_confirmed(track):
+                track.drop_picture()
         return self._sent()
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Tells all that is known, for when the frames pause, end or jump back in time."""
         if end_tracks:
-            self._end(self._tracker.expire(math.inf))
+            self._end(self._tracker.expire(math.inf, 0))
         for track in self._tracker.tracks:
             self._advance(track, final=True)
         self._apply_heading(final=True)
@@ -71,9 +74,12 @@ class Alerting:
         if tracks and abs(self.heading.value - self._heading_applied) > _HEADING_STEP:
             self._apply_heading(final=False)
 
+    def _is_confirmed(self, track: Track) -> bool:
+        return track.in_still or track.hits >= self._settings.confirm_frames
+
     def _advance(self, track: Track, final: bool) -> None:
         defect = self._defect_of.get(track)
-        if not (defect or track.in_still or track.hits >= self._settings.confirm_frames):
+        if not (defect or self._is_confirmed(track)):
             return
         solved = track.solve(final)
         if solved and track.estimate and not track.in_still:
@@ -82,6 +88,8 @@ class Alerting:
         if defect is None:
             if not (final or _is_ready(track)):
                 return
+            if self._map.is_in_line_with_a_defect(track):
+                return  # Most likely that one again. Parallax will tell, if it comes.
             if defect := self._map.find(track):
                 self._map.attach(defect, track)
             else:

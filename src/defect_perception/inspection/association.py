@@ -31,7 +31,7 @@ def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> 
     This follows a point through any motion of the aircraft, before its range is known.
     """
     last = [track.last_view for track in tracks if track.last_view]
-    times, origins, rays, sizes, sigmas, jitters, _, _ = map(np.array, zip(*last, strict=True))
+    times, origins, rays, sizes, sigmas, jitters, *_ = map(np.array, zip(*last, strict=True))
     prior, prior_variance = np.array([track.nearness for track in tracks]).T[:, :, None]
     new_rays = np.array([view.ray for view in views])
     new_sizes, new_sigmas = np.array([(view.angular_size, view.angle_sigma) for view in views]).T

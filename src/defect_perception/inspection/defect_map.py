@@ -1,7 +1,7 @@
 """Every defect of an inspection. Seeing one again refines its entry and does not repeat it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -17,6 +17,7 @@ _CELL_M = 40.0
 _GATE = 14.0  # Chi-squared with 3 degrees of freedom passes this 3 times in 1,000.
 _ONE_SPOT_M = 0.4  # Closer than this, like defects are one job for a crew.
 _MOST_TRACKS = 8
+_RECENT_UNLOCATED = 40
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class DefectMap:
         self._count = 0
         # A grid, so that a look-up costs the same however long the flight.
         self._cells: dict[tuple[int, int], list[Defect]] = defaultdict(list)
+        self._unlocated: deque[Defect] = deque(maxlen=_RECENT_UNLOCATED)
 
     def create(self, track: Track) -> Defect:
         self._count += 1
@@ -79,29 +81,40 @@ class DefectMap:
         if estimates := defect.estimates:
             defect.located = fuse(estimates, self._heading)
             self._cells[_cell(defect.located.position)].append(defect)
+        else:
+            self._unlocated.append(defect)
 
     def remove(self, defect: Defect) -> None:
+        if defect in self._unlocated:
+            self._unlocated.remove(defect)
         if defect.located:
             self._cells[_cell(defect.located.position)].remove(defect)
             defect.located = None
 
     def find(self, track: Track) -> Defect | None:
-        """The mapped defect, other than its own, that a track shows."""
-        if track.estimate:
-            around = corrected(track.estimate, self._heading)
-        elif track.last_view:
-            around = track.last_view.origin
-        else:
-            return None
-        best, lowest = None, _GATE
-        for defect, located in self._near(around):
-            if track.estimate:
-                cost = self._cost(track, track.estimate, defect, located)
-            else:
-                cost = self._cost_of_ray(track, defect, located)
-            if cost < lowest and track not in defect.tracks and defect.label == track.label:
-                best, lowest = defect, cost
-        return best
+        """The defect, other than its own, that a track shows."""
+        costs: list[tuple[float, Defect]] = []
+        if estimate := track.estimate:
+            for defect, located in self._near(corrected(estimate, self._heading)):
+                if track not in defect.tracks:
+                    costs.append((self._cost(track, estimate, defect, located), defect))
+        if not track.in_still:
+            costs += [(self._cost_unlocated(track, defect), defect) for defect in self._unlocated]
+        fitting = [(c, defect) for c, defect in costs if c < _GATE and defect.label == track.label]
+        return min(fitting, key=lambda entry: entry[0])[1] if fitting else None
+
+    def is_in_line_with_a_defect(self, track: Track) -> bool:
+        """For a track of a stream that has no parallax, as in a hover."""
+        view = track.last_view
+        if track.estimate or track.in_still or view is None:
+            return False
+        return any(
+            _miss_in_sigmas(view, located, defect.estimates[0].size_m, self._heading) < _GATE
+            and defect.label == track.label
+            and not any(map(track.was_seen_beside, defect.tracks))
+            for distance in (_CELL_M / 2, 2 * _CELL_M)
+            for defect, located in self._near(view.origin + distance * view.ray)
+        )
 
     def _near(self, position: Floats) -> Iterator[tuple[Defect, Located]]:
         column, row = _cell(position)
@@ -122,12 +135,25 @@ class DefectMap:
             return math.inf
         return min(separation(estimate, other, self._heading) for other in defect.estimates)
 
-    def _cost_of_ray(self, track: Track, defect: Defect, located: Located) -> float:
-        """For a track with no parallax, as in a hover: does its ray pass through the defect?"""
-        assert track.last_view
-        if any(map(track.was_seen_beside, defect.tracks)):
+    def _cost_unlocated(self, track: Track, defect: Defect) -> float:
+        """Does the one ray that we have of a defect lead to this track?"""
+        other = defect.tracks[-1]
+        then, now = other.last_view, track.last_view
+        if (
+            not (then and now)
+            or other.in_still
+            or track in defect.tracks
+            or track.was_seen_beside(other)
+        ):
             return math.inf
-        return _miss_in_sigmas(track.last_view, located, defect.estimates[0].size_m, self._heading)
+        if track.estimate:
+            located = fuse([track.estimate], self._heading)
+            return _miss_in_sigmas(then, located, track.estimate.size_m, self._heading)
+        moved = math.dist(then.origin, now.origin) / _ONE_SPOT_M
+        return (
+            moved**2
+            + (math.dist(then.ray, now.ray) / (then.angular_size / 3 + then.angle_sigma)) ** 2
+        )
 
 
 def _miss_in_sigmas(view: View, located: Located, size_m: float, heading: HeadingBias) -> float:

@@ -55,6 +55,8 @@ class Observation:
         sigmas = np.hypot(math.hypot(angle, pose.angle_doubt), of_box)
         in_world = rays @ (axes @ pose.rotation).T
         self.views = [
-            View(self.time, origin, ray, size, sigma, position, gps_sigma, axes[:, 2])
+            View(
+                self.time, origin, ray, size, sigma, position, gps_sigma, axes[:, 2], self.is_still
+            )
             for ray, size, sigma in zip(in_world, sizes.tolist(), sigmas.tolist(), strict=True)
         ]

@@ -10,7 +10,7 @@ from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.triangulation import Estimate, View, triangulate
 from defect_perception.inspection.observation import Observation
 
-_MOST_VIEWS = 40
+_MOST_VIEWS, _WELL_FOUNDED_VIEWS = 40, 8
 _NEW_VIEW_COSINE = np.cos(np.radians(0.1))
 _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
@@ -40,7 +40,7 @@ class Track:
         self.nearness = _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA**2  # Along it: mean and variance.
         self.estimate: Estimate | None = None
         self._views: list[View] = []
-        self._views_seen = self._views_solved = 0
+        self._views_seen = self._views_solved = self._estimate_views = 0
 
     @property
     def label(self) -> str:
@@ -57,7 +57,7 @@ class Track:
         self.in_still = seen.is_still
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
-        if score > self.best.score and (seen.picture or self.hits == 1):
+        if score > self.best.score and (seen.picture or self.best.score < 0):
             self.best, self.picture = Sighting(score, seen.source, box.tolist()), seen.picture
         if seen.views:
             self._add_view(seen.views[row])
@@ -69,7 +69,10 @@ class Track:
         if not (new_views and (final or due or self.in_still)):
             return False
         self._views_solved = self._views_seen
-        self.estimate = triangulate(self._views)
+        estimate = triangulate(self._views)
+        # A well-founded position survives later views that disagree, as after a GPS jump.
+        if estimate or self._estimate_views < _WELL_FOUNDED_VIEWS:
+            self.estimate, self._estimate_views = estimate, len(self._views) * bool(estimate)
         return True
 
     def was_seen_beside(self, other: "Track") -> bool:
@@ -77,6 +80,10 @@ class Track:
         first, second = sorted((self, other), key=lambda track: track.first_index)
         shared = (first._frames >> (second.first_index - first.first_index)) & second._frames
         return shared.bit_count() >= (1 if self.in_still else 3)
+
+    def drop_picture(self) -> None:
+        """Frees the frame. The next sighting becomes the best."""
+        self.best, self.picture = self.best._replace(score=-1.0), None
 
     def end(self) -> None:
         self._views, self.picture = [], None

@@ -36,13 +36,13 @@ class Tracker:
             touched.append(track)
         return touched
 
-    def expire(self, now: float) -> list[Track]:
+    def expire(self, now: float, index: int) -> list[Track]:
         """Removes and returns the tracks that will not be continued."""
         surplus = len(self.tracks) - _MOST_TRACKS
         ended = [
             track
             for age_rank, track in enumerate(self.tracks)
-            if age_rank < surplus or now - track.last_time > _lifetime(track)
+            if age_rank < surplus or now - track.last_time > _lifetime(track, index)
         ]
         self.tracks = [track for track in self.tracks if track not in ended]
         return ended
@@ -74,9 +74,9 @@ class Tracker:
         return matches
 
 
-def _lifetime(track: Track) -> float:
+def _lifetime(track: Track, index: int) -> float:
     if track.in_still:
         return _STILL_S
-    if track.hits < 3:
+    if track.hits < 3 and index - track.last_index > _JUST_SEEN_FRAMES:  # A camera may be slow.
         return _GLIMPSED_S
     return _UNLOCATED_S if track.last_view and not track.estimate else _SEEN_S

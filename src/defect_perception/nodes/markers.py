@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from geometry_msgs.msg import TransformStamped, Vector3
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import ColorRGBA, Header
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
@@ -25,19 +26,21 @@ _AIRCRAFT_COLOUR = (0.3, 0.65, 1.0)
 _WHOLE_MAP_EVERY_S = 10.0  # For a station whose link came back without our noticing.
 _WHOLE_MAP_BYTES_PER_S, _BYTES_PER_DEFECT = 15_000, 1000
 _MOST_PATH_POINTS = 500
+# Deep enough that a slow link can finish the whole map before later messages replace it.
+_MARKERS_QOS = QoSProfile(depth=25, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class MarkerPublisher:
     def __init__(self, node: Node, geotagger: Geotagger) -> None:
         self._node, self._geotagger = node, geotagger
         self._frame = frame_name(node, WORLD_FRAME)
-        self._markers = node.create_publisher(MarkerArray, "markers", LATCHED_QOS)
+        self._markers = node.create_publisher(MarkerArray, "markers", _MARKERS_QOS)
         self._tf = node.create_publisher(TFMessage, "/tf", 10)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", LATCHED_QOS)
         self._is_anchored = False
         self._subscribers = 0
         self._whole_map_due = 0.0
-        self._drawn: dict[str, Alert] = {}
+        self._drawn: dict[Alert, list[Marker]] = {}
 
     def publish(self, located: dict[str, Alert]) -> None:
         """Sends what changed; and everything to a newcomer, and now and then."""
@@ -57,15 +60,17 @@ class MarkerPublisher:
             return
         markers = []
         is_whole = self._subscribers > known or time.monotonic() >= self._whole_map_due
-        if is_whole or self._drawn.keys() - located.keys():
+        is_whole |= not {alert.id for alert in self._drawn} <= located.keys()
+        if is_whole:
             takes_s = len(located) * _BYTES_PER_DEFECT / _WHOLE_MAP_BYTES_PER_S
             self._whole_map_due = time.monotonic() + max(_WHOLE_MAP_EVERY_S, takes_s)
-            self._drawn = {}
             markers += [Marker(header=self._header(), action=Marker.DELETEALL), *self._path(world)]
-        for alert in located.values():
-            if self._drawn.get(alert.id) is not alert:
-                markers += self._defect(alert)
-        self._drawn = located
+        before = self._drawn
+        self._drawn = {
+            alert: before.get(alert) or self._defect(alert) for alert in located.values()
+        }
+        for alert, drawing in self._drawn.items():
+            markers += drawing if is_whole or alert not in before else []
         if aircraft:
             arrow = self._marker(
                 "aircraft", 0, Marker.ARROW, aircraft[0], (2.5, 0.5, 0.5), _AIRCRAFT_COLOUR

@@ -38,7 +38,7 @@ class MavlinkNode(Node):
 
     def destroy_node(self) -> None:
         self._stop.set()
-        self._thread.join(timeout=3.0)  # It may be stuck connecting to a host that is gone.
+        self._thread.join(timeout=4.0)  # It may be stuck connecting to a host that is gone.
         super().destroy_node()
 
     def _check_for_replay(self) -> None:

@@ -3,7 +3,6 @@
 import math
 import threading
 import traceback
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.health import Health
 from defect_perception.inspection.mailbox import Mailbox
 from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.twins import Twins
 from defect_perception.nodes.diagnostics import Diagnostics
 from defect_perception.nodes.markers import MarkerPublisher
 from defect_perception.nodes.outputs import Outputs
@@ -48,6 +48,7 @@ class PerceptionNode(Node):
             pipeline,
             root,
             settings.resume_within_s,
+            "replay" if self.get_parameter("use_sim_time").value else "live",
             self._outputs.publish_alerts,
             lambda text: log.error(text),
         )
@@ -56,13 +57,14 @@ class PerceptionNode(Node):
         )
 
         self._frames: Mailbox[Image | CompressedImage] = Mailbox()
-        self._recent: deque[tuple[bool, float]] = deque(maxlen=8)
+        self._twins = Twins()
         for topic, (_, read) in READINGS.items():
             callback = partial(self._on_reading, read)
             self.create_subscription(READING_TYPES[topic], topic, callback, _READING_QOS)
         qos = QoSProfile(depth=2, reliability=ReliabilityPolicy[settings.image_reliability.upper()])
         for topic, kind in IMAGE_TYPES.items():
-            self.create_subscription(kind, topic, self._on_image, qos)
+            if settings.image_transport in ("both", "raw" if kind is Image else "compressed"):
+                self.create_subscription(kind, topic, self._on_image, qos)
         steady_timer(self, self._report)
 
         # Inference has its own thread, so that it never keeps a pose or a newer frame waiting.
@@ -84,10 +86,7 @@ class PerceptionNode(Node):
         self._pipeline.add_reading(read(message))
 
     def _on_image(self, message: Image | CompressedImage) -> None:
-        # image_transport offers each frame in both forms. Take the one that comes first.
-        is_raw, stamp = isinstance(message, Image), stamp_of(message)
-        if not (stamp and (not is_raw, stamp) in self._recent):
-            self._recent.append((is_raw, stamp))
+        if not self._twins.is_second(isinstance(message, Image), stamp_of(message)):
             self._frames.put(message)
 
     def _work(self) -> None:

@@ -64,21 +64,22 @@ class Record:
     def write(
         self,
         about: Mapping[str, Any],
-        alerts: Sequence[tuple[Alert, Evidence | None]] = (),
-        path: Iterable[Geodetic] = (),
+        alerts: Sequence[Alert],
+        evidence: Mapping[str, Evidence],
+        path: Iterable[Geodetic],
     ) -> None:
         with self._errors("write"), self._db as db:
             entries = [(name, json.dumps(value)) for name, value in about.items()]
             db.executemany("REPLACE INTO about VALUES (?, ?)", entries)
             db.executemany("INSERT INTO path VALUES (?, ?, ?)", path)
-            for alert, evidence in alerts:
+            for alert in alerts:
                 feature = json.dumps(alert.feature())
                 row = alert.number, alert.id, feature, json.dumps(_state(alert))
                 db.execute("REPLACE INTO defects VALUES (?, ?, ?, ?)", row)
                 revision = alert.id, alert.revision, feature
                 db.execute("INSERT OR IGNORE INTO revisions VALUES (?, ?, ?)", revision)
-                if evidence:
-                    db.execute("REPLACE INTO evidence VALUES (?, ?, ?)", (alert.id, *evidence))
+            pictures = [(name, *pair) for name, pair in evidence.items()]
+            db.executemany("REPLACE INTO evidence VALUES (?, ?, ?)", pictures)
 
     def about(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._all("SELECT * FROM about")}

@@ -1,6 +1,7 @@
 """The files that derive from a record."""
 
 import csv
+import html
 import json
 from pathlib import Path
 from typing import Any
@@ -85,21 +86,23 @@ def _write_kml(rows: list[Row], inspection_id: str, path: Path) -> None:
     document = add(root, "Document")
     add(document, "name", f"Inspection {inspection_id}")
     for severity, colour in _KML_COLOURS.items():
-        add(document, "Style/IconStyle/color", colour, id=severity)
+        style = add(document, "Style/IconStyle/color", colour, id=severity)
+        # A viewer shows its balloon as HTML. So it gets the escaped description, and nothing else.
+        add(style, "BalloonStyle/text", "$[description]")
     for row in rows:
         placemark = add(document, "Placemark")
-        add(placemark, "name", _never_markup(f"{row['id']} {row['label']}"))
+        add(placemark, "name", f"{row['id']} {row['label']}")
+        known = {name: value for name, value in row.items() if value is not None}
+        add(
+            placemark,
+            "description",
+            "<br>".join(html.escape(f"{n}: {v}") for n, v in known.items()),
+        )
         add(placemark, "styleUrl", f"#{row['severity']}")
         details = add(placemark, "ExtendedData")
-        for name, value in row.items():
-            if value is not None:
-                add(details, "Data/value", _never_markup(str(value)), name=name)
+        for name, value in known.items():
+            add(details, "Data/value", value, name=name)
         # On the ground: KML's heights count from sea level, and ours from the ellipsoid.
         if row["latitude"] is not None:
             add(placemark, "Point/coordinates", f"{row['longitude']:.8f},{row['latitude']:.8f}")
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-
-
-def _never_markup(text: str) -> str:
-    """Viewers show names and values as HTML, after undoing XML's escapes."""
-    return text.replace("<", "&lt;")

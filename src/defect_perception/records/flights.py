@@ -26,14 +26,22 @@ def claim(folder: Path) -> bool:
     return True
 
 
-def interrupted_record(root: Path, within_s: float) -> Record | None:
-    """The latest record, if its node died without finishing it, and only a short while ago."""
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def interrupted_record(root: Path, within_s: float, source: str) -> Record | None:
+    """The latest record, if its node died without finishing it, and only a short while ago.
+
+    A pulled battery leaves a record unfinished too, but the next boot is a new flight.
+    """
     try:
         latest = max(root.glob(f"*/{RECORD_FILE}"), key=lambda path: path.stat().st_mtime)
         if abs(time.time() - latest.stat().st_mtime) >= within_s:
             return None
         record = Record(latest)
-        if record.about().get("finished") is False and claim(latest.parent):
+        state = [record.about().get(name) for name in ("finished", "source", "boot")]
+        if state == [False, source, boot_id()] and claim(latest.parent):
             return record
         record.close()
     except (ValueError, OSError, RecordError):  # None yet, or one that must be left as it is.

@@ -23,7 +23,8 @@ class Recorder:
         self.folder = folder
         self._pipeline = pipeline
         self._record: Record | None = None
-        self._unsaved: list[tuple[Alert, Evidence | None]] = []
+        self._unsaved: list[Alert] = []
+        self._evidence: dict[str, Evidence] = {}
         self._path_saved = 0
         pipeline.geotagger.alerting.inspection_id = inspection_id
         model = pipeline.detector.model
@@ -50,13 +51,14 @@ class Recorder:
 
     def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
         """Returns once the alerts are on disk, or raises RecordError."""
-        self._unsaved += [(alert.without_picture(), _evidence(alert)) for alert in alerts]
+        self._unsaved += [alert.without_picture() for alert in alerts]
+        self._evidence |= {alert.id: shown for alert in alerts if (shown := _evidence(alert))}
         geotagger = self._pipeline.geotagger
         world = geotagger.alerting.world
         self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
         path = geotagger.path[self._path_saved :]
-        self._open().write(self._about, self._unsaved, path)
-        self._about, self._unsaved = {}, []
+        self._open().write(self._about, self._unsaved, self._evidence, path)
+        self._about, self._unsaved, self._evidence = {}, [], {}
         self._path_saved += len(path)
 
     def finish(self, is_complete: bool, skipped: int) -> None:

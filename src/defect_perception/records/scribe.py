@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from defect_perception.errors import RecordError
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.pipeline import Pipeline
-from defect_perception.records.flights import claim, interrupted_record, new_inspection_id
+from defect_perception.records.flights import boot_id, claim, interrupted_record, new_inspection_id
 from defect_perception.records.recorder import Recorder
 
 _SAVE_EVERY_S = 5.0  # The path; and the file's time then says that its node was alive.
@@ -23,15 +24,16 @@ class Scribe:
         pipeline: Pipeline,
         root: Path,
         resume_within_s: float,
+        source: str,
         announce: Callable[[Sequence[Alert]], None],
         complain: Callable[[str], None],
     ) -> None:
         self.fault = ""
         self._announce, self._complain = announce, complain
-        earlier = interrupted_record(root, resume_within_s)
+        earlier = interrupted_record(root, resume_within_s, source)
         name = earlier.about()["id"] if earlier else new_inspection_id()
         self.folder = earlier.path.parent if earlier else root / name
-        self._recorder = Recorder(self.folder, pipeline, name, "live")
+        self._recorder = Recorder(self.folder, pipeline, name, source)
         self.is_resumed = earlier is not None
         if earlier:
             announce(self._recorder.resume(earlier))
@@ -39,7 +41,7 @@ class Scribe:
             with suppress(OSError):  # The first write reports it.
                 self.folder.mkdir(parents=True)
                 claim(self.folder)
-        self._attempt(self._recorder.store)
+        self._attempt(partial(self._recorder.store, boot=boot_id()))
         self._batches: queue.SimpleQueue[Sequence[Alert] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()

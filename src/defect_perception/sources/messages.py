@@ -12,7 +12,7 @@ from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
 from defect_perception.pictures import CompressedPicture, raw_picture
 
-_NO_COVARIANCE = 0
+_NO_FIX, _NO_COVARIANCE = -1, 0
 _COEFFICIENT_COUNTS = {"equidistant": (4,), "plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14)}
 
 
@@ -46,7 +46,7 @@ def camera_from(message: Any) -> Camera | None:
 
 
 def fix_from(message: Any) -> Fix | None:
-    if message.status.status < 0:
+    if message.status.status == _NO_FIX:  # Jazzy's "unknown" is a field that nobody set.
         return None
     east, north, up = map(float, message.position_covariance[::4])
     known = message.position_covariance_type != _NO_COVARIANCE

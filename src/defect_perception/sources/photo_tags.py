@@ -13,15 +13,25 @@ from defect_perception.geometry import rotations
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import CameraPose, is_on_earth
+from defect_perception.pictures import CompressedPicture
 
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 # DJI writes a tag as an attribute; editors that save the file again make it an element.
 _DJI_TAG = re.compile(rb"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([-+]?\d+\.?\d*)""")
 # What GimbalYawDegree counts from, for the cameras whose photos we have checked.
 _YAW_REFERENCE = {"FC7203": "nose", "FC550": "north", "FC300S": "north"}
+_SIGNS = {"N": 1, "E": 1, "S": -1, "W": -1}
 _NEAR_ZERO_DEG = 5.0
 _NO_POSE = "the photo's tags lack GPS, RelativeAltitude or gimbal angles"
-_MALFORMED = (KeyError, TypeError, ValueError, ZeroDivisionError, SyntaxError, OSError)
+_MALFORMED = (
+    LookupError,
+    TypeError,
+    ValueError,
+    ArithmeticError,
+    AttributeError,
+    SyntaxError,
+    OSError,
+)
 
 
 @dataclass(frozen=True)
@@ -32,13 +42,15 @@ class PhotoTags:
     pose: CameraPose | str  # Or the reason why there is none.
 
 
-def read_tags(image: Image.Image, upright_size: tuple[int, int], yaw_from: str) -> PhotoTags:
+def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
     """Whatever is missing or malformed is left out: the photo is still worth inspecting."""
-    exif = image.getexif()
-    details = exif.get_ifd(ExifTags.IFD.Exif)
+    try:
+        details = picture.exif.get_ifd(ExifTags.IFD.Exif)
+    except _MALFORMED:
+        details = {}
     stamp, stamp_is_utc = _time(details)
-    pose = _pose(image, exif, yaw_from)
-    return PhotoTags(stamp, stamp_is_utc, _camera(details, upright_size), pose)
+    pose = _pose(picture.header, picture.exif, yaw_from)
+    return PhotoTags(stamp, stamp_is_utc, _camera(details, picture.size), pose)
 
 
 def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
@@ -47,7 +59,7 @@ def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
         text = details[ExifTags.Base.DateTimeOriginal].strip("\0 ") + (zone or "Z")
         moment = datetime.strptime(text, "%Y:%m:%d %H:%M:%S%z")
         return moment.astimezone(timezone.utc).timestamp(), bool(zone)
-    except (*_MALFORMED, AttributeError, OverflowError):
+    except _MALFORMED:
         return None, False
 
 
@@ -93,7 +105,7 @@ def _pose(image: Image.Image, exif: Image.Exif, yaw_from: str) -> CameraPose | s
 
 def _degrees(parts: tuple[float, float, float], hemisphere: str) -> float:
     degrees, minutes, seconds = map(float, parts)
-    return (degrees + minutes / 60 + seconds / 3600) * (-1 if hemisphere[:1] in "SW" else 1)
+    return (degrees + minutes / 60 + seconds / 3600) * _SIGNS[hemisphere[:1].upper()]
 
 
 def _camera_heading(dji: dict[str, float], yaw_from: str) -> float | None:

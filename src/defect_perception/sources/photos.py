@@ -42,5 +42,5 @@ def _photos(folder: Path, names: list[Path], yaw_from: str) -> Iterator[Photo | 
         except InputError as error:
             yield Skipped(str(name), str(error))
         else:
-            tags = read_tags(picture.header, picture.size, yaw_from)
+            tags = read_tags(picture, yaw_from)
             yield Photo(picture, str(name), tags.stamp, tags.stamp_is_utc, tags.camera, tags.pose)

@@ -40,7 +40,10 @@ def export_graph(network: nn.Module, width: int, height: int) -> bytes:
     model = program.model_proto
     exact = [node.name for node in model.graph.node if _needs_fp32(node)]
     model = convert_float_to_float16(model, keep_io_types=True, node_block_list=exact)
-    OnnxModel(model).topological_sort(is_deterministic=True)
+    _skip_round_trips(model.graph)
+    editor = OnnxModel(model)
+    editor.prune_graph()
+    editor.topological_sort(is_deterministic=True)
 
     # The exporter's notes hold stack traces, with the paths of the machine that exported.
     graph = model.graph
@@ -49,6 +52,22 @@ def export_graph(network: nn.Module, width: int, height: int) -> bytes:
     del graph.value_info[:]
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
+
+
+def _skip_round_trips(graph: onnx.GraphProto) -> None:
+    """The converter casts to FP16 and back between FP32 nodes, which would round them after all."""
+    casts = {
+        kind: [
+            n
+            for n in graph.node
+            if n.op_type == "Cast" and onnx.helper.get_node_attr_value(n, "to") == kind
+        ]
+        for kind in (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT)
+    }
+    before_narrowing = {node.output[0]: node.input[0] for node in casts[onnx.TensorProto.FLOAT16]}
+    for node in casts[onnx.TensorProto.FLOAT]:
+        while node.input[0] in before_narrowing:
+            node.input[0] = before_narrowing[node.input[0]]
 
 
 def _needs_fp32(node: onnx.NodeProto) -> bool:

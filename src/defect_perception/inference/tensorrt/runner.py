@@ -66,7 +66,7 @@ class TensorRtBackend:
         self._resources.callback(self._gpu.call, release, handle)
         return handle
 
-    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Buffer:
+    def _allocate(self, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> _Buffer:
         size = math.prod(shape) * dtype.itemsize
         host = int(self._own("cuMemFreeHost", self._gpu.call("cuMemHostAlloc", size, 0)))
         device = self._own("cuMemFree", self._gpu.call("cuMemAlloc", size))
