@@ -1,12 +1,10 @@
 .PHONY: env test lint demo
 
 RUN := . .venv/bin/activate && ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST
-# The environment holds copies of the launch files and the configuration, for `ros2 launch`.
-INSTALLED := setup.py package.xml $(wildcard launch/* config/*.* scripts/*)
 
 env: .venv/.development
 
-.venv/.runtime: $(INSTALLED) tools/set_up.sh requirements/ros-wheels.txt
+.venv/.runtime: setup.py launch config scripts tools/set_up.sh requirements/ros-wheels.txt
 	tools/set_up.sh runtime
 	touch $@
 

@@ -19,7 +19,7 @@
   </include>
 
   <executable output="screen"
-              cmd="ros2 bag play &quot;$(var bag)&quot; --rate $(var rate) --delay $(var delay) --clock 100">
+              cmd="ros2 bag play $(var bag) --rate $(var rate) --delay $(var delay) --clock 100">
     <env name="FASTRTPS_DEFAULT_PROFILES_FILE"
          value="$(env FASTRTPS_DEFAULT_PROFILES_FILE '$(find-pkg-share defect_perception)/config/fastdds.xml')"/>
   </executable>

@@ -44,8 +44,14 @@ runtime() {
       .venv/bin/python tools/build_ros_messages.py
   fi
 
-  # Lets `ros2 launch` and `ros2 run` find the package. `venv` rewrote the file above.
-  echo 'export AMENT_PREFIX_PATH="$VIRTUAL_ENV${AMENT_PREFIX_PATH:+:$AMENT_PREFIX_PATH}"' >> .venv/bin/activate
+  # Lets `ros2 launch` and `ros2 run` find the checkout, which an editable install does not.
+  local index=.venv/ament/share/ament_index/resource_index/packages
+  rm -rf .venv/ament
+  mkdir -p $index .venv/ament/{lib,share}/defect_perception
+  touch $index/defect_perception
+  cp -rs "$PWD"/scripts/* .venv/ament/lib/defect_perception/
+  cp -rs "$PWD"/{package.xml,launch,config} .venv/ament/share/defect_perception/
+  echo 'export AMENT_PREFIX_PATH="$VIRTUAL_ENV/ament:$VIRTUAL_ENV${AMENT_PREFIX_PATH:+:$AMENT_PREFIX_PATH}"' >> .venv/bin/activate
 }
 
 development() {

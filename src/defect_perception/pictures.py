@@ -40,6 +40,7 @@ _ORIENTATIONS: dict[object, tuple[bool, int | None]] = {
     7: (True, -1),
     8: (True, 0),
 }
+_JPEG_END = b"\xff\xd9"
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -80,13 +81,18 @@ class CompressedPicture:
     def __init__(self, data: Any, upright: bool) -> None:
         self._data = np.frombuffer(data, np.uint8)
         try:
-            self.header = Image.open(io.BytesIO(data))
+            self.header = Image.open(file := io.BytesIO(data))
         except UnidentifiedImageError as error:
             raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"the image cannot be read: {error}") from error
         width, height = self.header.size
         _check_size(width, height)
+        # DJI's JPEGs carry a preview, which makes them MPO.
+        self._is_jpeg = self.header.format in ("JPEG", "MPO")
+        # JetPack's OpenCV would fill the missing part with grey, and say nothing.
+        if upright and self._is_jpeg and file.getvalue().rfind(_JPEG_END, file.tell()) < 0:
+            raise InputError("the JPEG data is cut off")
         self.exif, orientation = Image.Exif(), None
         # A TIFF has no such block, and both libraries turn it by themselves.
         with suppress(SyntaxError, ValueError, struct.error):  # Bad tags do not spoil the pixels.
@@ -97,7 +103,7 @@ class CompressedPicture:
 
     def bgr(self, width: int, height: int) -> Pixels:
         flags = cv2.IMREAD_COLOR
-        if self.header.format in ("JPEG", "MPO"):  # DJI's JPEGs carry a preview, which makes MPO.
+        if self._is_jpeg:
             room = min(self.size[0] / width, self.size[1] / height)
             flags = next((f for factor, f in _JPEG_REDUCTIONS.items() if factor <= room), flags)
         pixels = cv2.imdecode(self._data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
