@@ -26,15 +26,12 @@ def train(
     start: Annotated[
         Path | None, typer.Option(help="Another run, whose weights to begin from.")
     ] = None,
-    leave_out: Annotated[
-        list[str] | None, typer.Option(help="A set of the recipe not to use.")
-    ] = None,
 ) -> None:
     """Train a detector for a set time."""
     from defect_perception.training.recipe import read_recipe
     from defect_perception.training.trainer import Trainer
 
-    trainer = Trainer(read_recipe(recipe).without(leave_out or []), data, out, start)
+    trainer = Trainer(read_recipe(recipe), data, out, start)
     if trainer.state.step:
         note(f"resuming at step {trainer.state.step}, {trainer.state.seconds / 60:.1f} minutes in")
     with progress_bar() as bar:

@@ -1,6 +1,7 @@
 """Reads labelled photos from COCO, Pascal VOC and YOLO folders."""
 
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -75,7 +76,10 @@ def _labelled(path: Path, objects: list[_Object], renames: Mapping[str, str]) ->
     if not path.is_file():
         raise InputError(f"{path} is labelled but does not exist")
     boxes = np.array([box for _, box in objects], np.float32).reshape(-1, 4)
-    return LabelledPhoto(path, boxes, tuple(renames.get(name, name) for name, _ in objects))
+    if not (np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all()):
+        raise InputError(f"a box of {path} is not a number, or has a negative size")
+    names = [unicodedata.normalize("NFC", str(name)).strip() for name, _ in objects]
+    return LabelledPhoto(path, boxes, tuple(renames.get(name, name) for name in names))
 
 
 @contextmanager

@@ -43,13 +43,6 @@ class Recipe(BaseModel):
     pretrained: bool = True
     seed: int = Field(default=0, ge=0)
 
-    def without(self, folders: list[str]) -> "Recipe":
-        kept = [entry for entry in self.sets if entry.folder not in folders]
-        if not kept or len(kept) + len(set(folders)) != len(self.sets):
-            known = ", ".join(entry.folder for entry in self.sets)
-            raise SettingError(f"leave out some, but not all, of the recipe's sets: {known}")
-        return self.model_copy(update={"sets": kept})
-
     @model_validator(mode="after")
     def _uses_only_its_labels(self) -> "Recipe":
         used = set(self.components).union(*(entry.known_labels for entry in self.sets))
@@ -58,9 +51,29 @@ class Recipe(BaseModel):
         return self
 
 
+class _Variant(BaseModel):
+    """Another recipe with some fields replaced, and with other shares. A share of 0 drops a set."""
+
+    model_config = ConfigDict(extra="allow")
+
+    base: str
+    shares: dict[str, float] = {}
+
+    def applied(self, folder: Path) -> Recipe:
+        base = Recipe.model_validate(yaml.safe_load((folder / self.base).read_bytes())).model_dump()
+        if unknown := set(self.shares) - {entry["folder"] for entry in base["sets"]}:
+            raise SettingError(f"{self.base} has no set {', '.join(sorted(unknown))}")
+        sets = [s | {"share": self.shares.get(s["folder"], s["share"])} for s in base["sets"]]
+        kept = [entry for entry in sets if entry["share"]]
+        return Recipe.model_validate(base | {"sets": kept} | (self.model_extra or {}))
+
+
 def read_recipe(path: Path) -> Recipe:
     try:
-        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
+        fields = yaml.safe_load(path.read_bytes())
+        if isinstance(fields, dict) and "base" in fields:
+            return _Variant.model_validate(fields).applied(path.parent)
+        return Recipe.model_validate(fields)
     except ValidationError as error:
         raise SettingError(f"recipe {path}: {describe_invalid(error)}") from error
     except (OSError, yaml.YAMLError) as error:
