@@ -35,6 +35,7 @@ class Alerting:
         self._defect_of: dict[Track, Defect] = {}
         self._recent: deque[Defect] = deque(maxlen=REMEMBERED_POINTS)
         self._heading_applied = 0.0
+        self._last_index = 0
         self._latest: dict[Defect, Alert] = {}
         self._outbox: list[Alert] = []
 
@@ -49,6 +50,7 @@ class Alerting:
                 self._latest[defect] = alert
 
     def observe(self, seen: Observation) -> list[Alert]:
+        self._last_index = seen.index
         self._end(self._tracker.expire(seen.time, seen.index))
         for track in self._tracker.update(seen):
             self._advance(track, final=track.in_still)
@@ -59,6 +61,8 @@ class Alerting:
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Tells all that is known, for when the frames pause, end or jump back in time."""
+        for track in self._tracker.tracks:  # These had no time to show that they stay.
+            track.is_steady |= track.hits == self._last_index - track.first_index + 1
         if end_tracks:
             self._end(self._tracker.expire(math.inf, 0))
         for track in self._tracker.tracks:
@@ -75,7 +79,8 @@ class Alerting:
             self._apply_heading(final=False)
 
     def _is_confirmed(self, track: Track) -> bool:
-        return track.in_still or track.hits >= self._settings.confirm_frames
+        needed = self._settings.confirm_frames
+        return track.in_still or (track.hits if track.is_steady else track.sure_hits) >= needed
 
     def _advance(self, track: Track, final: bool) -> None:
         defect = self._defect_of.get(track)

@@ -1,6 +1,6 @@
 """One defect, followed from frame to frame."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from defect_perception.inspection.observation import Observation
 
 _MOST_VIEWS, _WELL_FOUNDED_VIEWS = 40, 8
 _NEW_VIEW_COSINE = np.cos(np.radians(0.1))
+_STEADY_S, _STEADY_SHARE = 0.95, 0.6
+_SURE_SCORE = 0.75
 _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
 
@@ -31,6 +33,9 @@ class Track:
         self._frames = 0  # Bit n says that frame first_index + n showed it.
         self.hits = 0
         self.in_still = False
+        self.is_steady = False  # Stays true once it has been.
+        self.sure_hits = 0
+        self._recent: deque[tuple[float, int]] = deque()  # Time and frame of the last sightings.
         self.votes: dict[str, float] = defaultdict(float)  # The sum of each label's scores.
         self.best = Sighting(-1.0, "", [])
         self.picture: Picture | None = None  # Of `best`, until it has been passed on.
@@ -55,6 +60,8 @@ class Track:
         self.hits += 1
         self.box, self.last_index, self.last_time = box, seen.index, seen.time
         self.in_still = seen.is_still
+        self.sure_hits += score >= _SURE_SCORE
+        self.is_steady = self.is_steady or self._has_stayed(seen)
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
         if score > self.best.score and (seen.picture or self.best.score < 0):
@@ -87,6 +94,16 @@ class Track:
 
     def end(self) -> None:
         self._views, self.picture = [], None
+
+    def _has_stayed(self, seen: Observation) -> bool:
+        """A glint or a gap between two strings comes and goes with the view. A defect stays."""
+        recent = self._recent
+        recent.append((seen.time, seen.index))
+        while len(recent) > 1 and seen.time - recent[1][0] >= _STEADY_S:
+            recent.popleft()
+        since, first_index = recent[0]
+        frames = seen.index - first_index + 1
+        return seen.time - since >= _STEADY_S and len(recent) >= _STEADY_SHARE * frames
 
     def _add_view(self, view: View) -> None:
         self.last_view = view

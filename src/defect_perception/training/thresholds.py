@@ -10,7 +10,7 @@ from torchvision.ops import box_iou
 from defect_perception.detections import Detections
 from defect_perception.training.datasets import LabelledPhoto
 
-_CANDIDATES = np.arange(0.2, 0.705, 0.01)
+_CANDIDATES = np.arange(0.3, 0.705, 0.01)  # Below this, false boxes swamp a stream.
 _WITHOUT_EXAMPLES = 0.4
 _MATCH_IOU = 0.3  # An alert needs to be on the defect, not to trace its outline.
 _SMOOTHING = 0.05
@@ -22,7 +22,7 @@ class Judged(NamedTuple):
 
 
 def choose_threshold(label: str, photos: Sequence[Judged]) -> float:
-    """The best F1, smoothed over nearby thresholds because the photos are few.
+    """The best F2, since a miss costs more than a false alarm; smoothed, as photos are few.
 
     The photos must all come from sets that say whether the label is there.
     """
@@ -43,6 +43,6 @@ def choose_threshold(label: str, photos: Sequence[Judged]) -> float:
     if not right:
         return _WITHOUT_EXAMPLES
     hits, false = ((np.array(s) >= _CANDIDATES[:, None]).sum(axis=1) for s in (right, wrong))
-    f1 = 2 * hits / (hits + false + objects)
+    f2 = 5 * hits / (hits + false + 4 * objects)
     nearby = np.exp(-(((_CANDIDATES[:, None] - _CANDIDATES) / _SMOOTHING) ** 2) / 2)
-    return round(float(_CANDIDATES[(nearby @ f1 / nearby.sum(axis=1)).argmax()]), 2)
+    return round(float(_CANDIDATES[(nearby @ f2 / nearby.sum(axis=1)).argmax()]), 2)
