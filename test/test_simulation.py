@@ -21,8 +21,8 @@ def test_a_scene_has_what_the_manual_promises(seed):
     flight = Flight(Scene(seed, 4))
     defects = [defect for _, defect in flight.scene.defects()]
     assert len(defects) >= 12 and len({defect.label for defect in defects}) == 4
-    gaps = [np.linalg.norm(a.centre - b.centre) for a, b in itertools.combinations(defects, 2)]
-    assert min(gaps) <= 1.55
+    gaps = [np.hypot(*(a.centre - b.centre)[:2]) for a, b in itertools.combinations(defects, 2)]
+    assert pytest.approx(1.5) in gaps
     for shot in flight.shots():
         for defect in flight.scene.towers[shot.tower].defects:
             assert 8 <= np.linalg.norm(defect.centre - shot.position) <= 25
@@ -41,10 +41,11 @@ def test_pixels_boxes_and_depth_agree():
     )
 
     # Painting it black changes exactly the pixels in its box.
-    before = Renderer(flight).render(shot).astype(int)
-    mesh = tower.part.mesh
+    plain, painted = Flight(Scene(1, 2)), Flight(Scene(1, 2))
+    mesh = painted.scene.towers[1].part.mesh
     mesh.colours[np.isin(mesh.vertices, kite.outline).all(axis=1)] = 0
-    rows, columns = np.nonzero(np.abs(Renderer(flight).render(shot) - before).max(axis=2) > 25)
+    before = Renderer(plain).render(shot).astype(int)
+    rows, columns = np.nonzero(np.abs(Renderer(painted).render(shot) - before).max(axis=2) > 25)
     assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == pytest.approx(
         box, abs=4
     )

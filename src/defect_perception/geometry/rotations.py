@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -23,7 +24,10 @@ def from_aviation_angles(roll_deg: float, pitch_deg: float, heading_deg: float) 
 
 
 def from_quaternion(xyzw: Floats) -> Floats:
-    return np.asarray(Rotation.from_quat(xyzw).as_matrix())
+    """Through OpenCV, because this runs for every frame and SciPy takes ten times as long."""
+    *axis, w = xyzw.tolist()
+    sine = math.hypot(*axis)
+    return np.asarray(cv2.Rodrigues(xyzw[:3] * (2 * math.atan2(sine, w) / (sine or 1.0)))[0], float)
 
 
 def to_quaternion(rotation: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from defect_perception.frame import Picture
-from defect_perception.geometry.fusion import error_radii
+from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.heading import REMEMBERED_POINTS, HeadingBias
 from defect_perception.inspection.alert import Alert, Geotag
@@ -133,11 +133,13 @@ class Alerting:
 
     def _revise(self, defect: Defect, final: bool) -> None:
         self._map.relocate(defect)
-        told, label, geotag = self._latest.get(defect), defect.label, self._geotag(defect)
+        told, label = self._latest.get(defect), defect.label
         views = defect.dropped_views + sum(track.hits for track in defect.tracks)
         worth_telling = _WORTH_TELLING_AT_LAST if final else _WORTH_TELLING
         is_news = (
-            told is None or told.label != label or _differs(told.geotag, geotag, worth_telling)
+            told is None
+            or told.label != label
+            or _differs(told.geotag, defect.located, worth_telling)
         )
         if told and not (is_news or (final and views != told.views)):
             return
@@ -149,7 +151,7 @@ class Alerting:
             severity=self._settings.severity_of(label),
             score=defect.shown.score,
             views=views,
-            geotag=told.geotag if told and not is_news else geotag,
+            geotag=told.geotag if told and not is_news else self._geotag(defect),
             source=defect.shown.source,
             box=defect.shown.box,
             first_seen=defect.first_seen,
@@ -181,11 +183,11 @@ def _is_ready(track: Track) -> bool:
     )
 
 
-def _differs(told: Geotag | None, now: Geotag | None, share: float) -> bool:
+def _differs(told: Geotag | None, now: Located | None, share: float) -> bool:
     if not (told and now):
-        return told is not now
-    before, after = (error_radii(geotag.covariance_enu)[0] for geotag in (told, now))
-    moved = math.dist(told.in_world.position, now.in_world.position)
+        return bool(told or now)
+    before, after = (error_radii(each.covariance)[0] for each in (told.in_world, now))
+    moved = math.dist(told.in_world.position, now.position)
     return max(moved, abs(after - before)) > share * min(before, after)
 
 

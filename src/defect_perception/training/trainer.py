@@ -39,8 +39,9 @@ class Trainer:
             raise SettingError(f"{run} holds a run of another recipe; choose another folder")
         self.state = earlier.state if earlier else RunState(recipe=recipe, data=data)
         self.state.data = data.resolve()
-        self._run = run
         self._sampler = BatchSampler(recipe, data)
+        self._run = run
+        run.mkdir(parents=True, exist_ok=True)
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
         torch.manual_seed(recipe.seed)
@@ -57,7 +58,6 @@ class Trainer:
     def train(self, budget_s: float) -> Iterator[Progress]:
         """Steps until the run, with its earlier calls, has used `budget_s`."""
         state = self.state
-        self._run.mkdir(parents=True, exist_ok=True)
         started = time.monotonic() - state.seconds
         saved_at = state.seconds
         while state.seconds < budget_s:
