@@ -74,12 +74,14 @@ def status_of(harness, until=lambda _: True):
 
 
 def answer_to(harness, message):
+    """Repeats the frame as a camera would, since best-effort DDS may lose one after a restart."""
     harness.answers.clear()
-    harness.publishers["image" if isinstance(message, Image) else "image/compressed"].publish(
-        message
-    )
-    assert harness.wait(PATIENCE_S, lambda: harness.answers)
-    return harness.answers[0][1]
+    camera = harness.publishers["image" if isinstance(message, Image) else "image/compressed"]
+    for _ in range(10):
+        camera.publish(message)
+        if harness.wait(3, lambda: harness.answers):
+            return harness.answers[0][1]
+    pytest.fail("the node did not answer")
 
 
 def fly_past(harness, defect=DEFECT, start=START):
