@@ -15,7 +15,7 @@ def shared(*patterns):
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Power-line inspection from a drone: detections and geotagged alerts.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -49,11 +49,13 @@ setup(
         "simulation": ["embreex>=2.17", "panda3d>=1.10.14"],
         "training": [
             "faster-coco-eval>=1.6",
+            "matplotlib>=3.7",
             "onnxscript>=0.5",
             "safetensors>=0.4",
             "timm>=1.0.15",
             "torch>=2.9",
             "torchvision>=0.24",
+            "transformers>=5",
         ],
     },
     entry_points={"console_scripts": ["defect-perception = defect_perception.cli.main:main"]},

@@ -4,6 +4,12 @@
   ros__parameters:
     # A shipped detector, or a model folder.
     model: mobile-yolo
+    # A second detector, such as small-target, that watches for missing helmets; or "off".
+    crew_model: "off"
+    # A depth model, a model folder, or "off".
+    depth: depth-lite
+    # The most depth maps a second.
+    depth_rate_hz: 4.0
     # auto, tensorrt or onnxruntime. auto takes TensorRT where it and a GPU are present.
     backend: auto
     # ONNX Runtime's threads; 0 is one a core, up to 4.
@@ -34,9 +40,12 @@
     heading_error_deg: 1.5
     # Frames of a stream that must show a defect before it is alerted.
     confirm_frames: 3
+    # The time before a missing helmet is alerted again.
+    crew_repeat_s: 60.0
     # critical, serious or minor. A label that is not listed is serious.
     severities:
       - broken_insulator=critical
+      - no_helmet=critical
       - flashover=serious
       - foreign_object=serious
       - bird_nest=minor

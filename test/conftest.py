@@ -6,6 +6,7 @@ from hypothesis import settings
 from support import DATA, run, write_spot_model
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 

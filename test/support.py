@@ -49,18 +49,42 @@ spot (uint8[1,384,640,3] image) => (float[1,1,4] boxes, float[1,1] scores, int32
 """
 
 
-def write_spot_model(folder):
-    graph = onnx.parser.parse_model(_SPOT_GRAPH).SerializeToString()
+_NAN_DEPTH_GRAPH = """
+<ir_version: 8, opset_import: ["": 17]>
+nothing (uint8[1,384,640,3] image) => (float[1,384,640] depth) <float[3] less = {-1, -1, -1}>
+{
+    pixels = Cast<to = 1>(image)
+    negative = MatMul(pixels, less)
+    depth = Sqrt(negative)
+}
+"""
+
+
+def write_spot_model(folder, labels=("insulator", "flashover"), **more):
+    thresholds = dict.fromkeys(labels, 0.5)
+    about = {"labels": labels, "components": labels[:1], "thresholds": thresholds, **more}
+    return _write_model(folder, _SPOT_GRAPH, about)
+
+
+def write_crew_model(folder):
+    """To it, a red spot is a bare head."""
+    return write_spot_model(folder, ("helmet", "no_helmet"), crew=["helmet", "no_helmet"])
+
+
+def write_nan_depth_model(folder):
+    return _write_model(folder, _NAN_DEPTH_GRAPH, {"kind": "depth"})
+
+
+def _write_model(folder, text, about):
+    graph = onnx.parser.parse_model(text).SerializeToString()
     card = {
-        "architecture": "spot",
-        "labels": ["insulator", "flashover"],
-        "components": ["insulator"],
+        "architecture": "by hand",
         "input": {"width": 640, "height": 384},
-        "thresholds": {"insulator": 0.5, "flashover": 0.5},
         "sha256": hashlib.sha256(graph).hexdigest(),
     }
+    folder.mkdir(exist_ok=True)
     (folder / "model.onnx").write_bytes(graph)
-    (folder / "card.json").write_text(json.dumps(card))
+    (folder / "card.json").write_text(json.dumps(card | about))
     return folder
 
 

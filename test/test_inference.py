@@ -9,9 +9,14 @@ from hypothesis import strategies as st
 
 from defect_perception.detections import Detections
 from defect_perception.errors import ModelError
-from defect_perception.inference.model_store import Suppression, load_model, shipped_models
+from defect_perception.inference.model_store import (
+    Suppression,
+    load_any_model,
+    load_model,
+    shipped_models,
+)
+from defect_perception.inference.models import Models
 from defect_perception.inference.nms import eiou, suppress
-from defect_perception.inspection.pipeline import open_detector
 from defect_perception.pictures import ArrayPicture
 from defect_perception.settings import Settings
 from support import features_in, run, spot_image
@@ -41,7 +46,7 @@ def test_suppression_is_exactly_greedy(seed):
 
 @pytest.mark.parametrize("size", [(640, 384), (1921, 1081), (333, 777), (4000, 2250), (200, 100)])
 def test_boxes_come_back_in_the_pixels_of_the_frame(spot_model, size):
-    detector = open_detector(Settings(model=str(spot_model), backend="onnxruntime"), print)
+    detector = Models(Settings(model=str(spot_model), backend="onnxruntime"), print)
     centre = round(size[0] * 0.71), round(size[1] * 0.23)
     (box,) = detector.detect(ArrayPicture(spot_image(centre, size))).boxes
     assert box.reshape(2, 2).mean(axis=0) == pytest.approx(centre, abs=max(1, max(size) / 1000))
@@ -53,7 +58,7 @@ def test_boxes_come_back_in_the_pixels_of_the_frame(spot_model, size):
         ("model.onnx", b"half a graph", "model.onnx is damaged"),
         ("model.onnx", None, "cannot read the model's .*model.onnx"),
         ("card.json", b"{", "card.json is damaged"),
-        ("card.json", b"{}", "labels: Field required"),
+        ("card.json", b"{}", "architecture: Field required"),
     ],
 )
 def test_a_damaged_model_names_its_cause(spot_model, tmp_path, file, content, cause):
@@ -68,26 +73,36 @@ def test_a_missing_model_lists_the_shipped_ones():
         load_model("mobile-yoyo")
 
 
+BUDGETS_MIB = {"mobile-yolo": 12, "depth-yolo": 7, "depth-lite": 5, "small-target": 4}
+
+
 @pytest.mark.parametrize("name", shipped_models())
 def test_a_shipped_graph_keeps_the_contract(name):
-    model = load_model(name)
+    model = load_any_model(name)
     graph = onnx.load_from_string(model.graph).graph
-    (image,) = graph.input
+    image, *others = graph.input
     shape = [side.dim_value for side in image.type.tensor_type.shape.dim]
     assert (image.name, image.type.tensor_type.elem_type) == ("image", onnx.TensorProto.UINT8)
     assert shape == [1, model.card.input.height, model.card.input.width, 3]
-    assert [output.name for output in graph.output] == ["boxes", "scores", "labels"]
+    is_detector = model.card.kind == "detector"
+    assert [x.name for x in others] == ["depth"] * bool(is_detector and model.card.depth_model)
+    outputs = ["boxes", "scores", "labels"] if is_detector else ["depth"]
+    assert [output.name for output in graph.output] == outputs
     kernels = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     types = {tensor.data_type for tensor in graph.initializer if tensor.name in kernels}
     assert types == {onnx.TensorProto.FLOAT16}
     typed = onnx.shape_inference.infer_shapes(onnx.load_from_string(model.graph)).graph.value_info
     halves = {v.name for v in typed if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
-    decoded = {name for node in graph.node if node.op_type == "Exp" for name in node.output}
+    last = [node for node in graph.node if node.op_type in ("Exp", "Softmax")][-1:]
+    decoded = {name for node in last for name in node.output}
     for node in graph.node:  # Nothing that follows the decoding is rounded to FP16.
         decoded |= set(node.output) if decoded & set(node.input) else set()
-    assert "boxes" in decoded and halves and not decoded & halves
+    assert ("boxes" in decoded) == is_detector and halves and not decoded & halves
     assert b".py" not in model.graph
-    assert sum(path.stat().st_size for path in shipped_models()[name].iterdir()) < 12 * 2**20
+    assert (
+        sum(path.stat().st_size for path in shipped_models()[name].iterdir())
+        < BUDGETS_MIB[name] * 2**20
+    )
     assert all(data.credit and data.licence for data in model.card.training_data)
 
 

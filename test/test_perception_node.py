@@ -40,6 +40,8 @@ from support import (
     quaternion_of,
     run,
     spot_image,
+    write_crew_model,
+    write_nan_depth_model,
 )
 
 DEFECT = np.array([0.0, 15.0, -2.0])
@@ -312,3 +314,42 @@ def test_bench_reports_its_figures():
     result = run("bench", "--seconds", 1, "--rate", 5, "--watched")
     assert result.returncode == 0
     assert all(word in result.stdout for word in ("of 5", "99th percentile", "MB", "Mbit/s"))
+
+
+def test_without_poses_depth_is_relative_and_never_metres(harness, start):
+    relative, metres = (listen(harness, Image, f"depth/{name}") for name in ("relative", "image"))
+    start()
+    header = Header(stamp=time_message(START), frame_id="camera")
+    for _ in range(40):
+        answer_to(harness, image_message(spot_image((99, 99), (800, 600)), header))
+        if harness.wait(0.5, lambda: len(relative) > 1):
+            break
+    first = relative[0]
+    values = np.frombuffer(first.data, np.float32).reshape(first.height, first.width)
+    assert (first.header, first.encoding, first.width / first.height) == (header, "32FC1", 4 / 3)
+    assert (values.min(), values.max()) == pytest.approx((0, 1), abs=1e-5) and not metres
+
+
+def test_depth_that_is_not_finite_is_reported_and_never_published(harness, start, tmp_path):
+    maps = listen(harness, Image, "depth/relative")
+    start(depth=str(write_nan_depth_model(tmp_path / "nan")))
+    assert answer_to(harness, image_message(spot_image((99, 99)), Header())).detections
+    assert status_of(harness, lambda status: "not finite" in status.message) and not maps
+
+
+def test_a_bare_off_turns_depth_off_and_depth_yolo_then_refuses(harness):
+    command = [sys.executable, "-m", "defect_perception.nodes.perception", "--ros-args"]
+    command += ["-r", f"__ns:={harness.namespace}", "-p", "depth:=off", "-p", "model:=depth-yolo"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and "depth-yolo needs depth, which is off" in result.stderr
+
+
+def test_a_crew_model_runs_beside_the_detector_and_maps_nobody(harness, start, tmp_path):
+    maps = listen(harness, Detection3DArray, "defects", LATCHED_QOS)
+    process = start(crew_model=str(write_crew_model(tmp_path / "crew")))
+    fly_past(harness)
+    labels = {each.results[0].hypothesis.class_id for each in harness.answers[0][1].detections}
+    harness.stop(process)
+    (worker,) = (each for each in harness.alerts if each["properties"]["label"] == "no_helmet")
+    assert labels == {"flashover", "no_helmet"} and worker["geometry"] is None
+    assert [each.results[0].hypothesis.class_id for each in maps[-1].detections] == ["flashover"]

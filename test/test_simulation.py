@@ -12,7 +12,7 @@ from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.scoring import compare
-from defect_perception.training.datasets import read_split
+from defect_perception.training.datasets.folder import read_dataset
 from support import features_in, run
 
 
@@ -77,7 +77,7 @@ def test_inspect_places_the_defects_and_does_so_the_same_each_time(simulated, tm
 
 def test_training_photos_are_a_coco_set_with_depth(tmp_path):
     assert run("simulate", "--photos", 4, "--out", tmp_path).returncode == 0
-    photos = read_split(tmp_path, "train", {})
+    photos = read_dataset(tmp_path).split("train")
     assert len(photos) == 4 and all(photo.labels.count("insulator") >= 6 for photo in photos)
     assert 6 < np.load(tmp_path / "depth/000000.npy").min() < 25
     assert "not empty" in run("simulate", "--out", tmp_path).stderr

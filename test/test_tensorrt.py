@@ -6,7 +6,7 @@ import pytest
 
 from defect_perception.errors import BackendError
 from defect_perception.inference.letterbox import Letterbox
-from defect_perception.inference.model_store import load_model, shipped_models
+from defect_perception.inference.model_store import load_any_model, load_model, shipped_models
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
 from defect_perception.inference.tensorrt import open_tensorrt
 from defect_perception.inference.tensorrt.builder import build_engine, logger_of
@@ -35,7 +35,7 @@ def rtx():
 @pytest.mark.parametrize("name", shipped_models())
 def test_a_real_engine_builds_from_each_shipped_graph(rtx, name):
     phases = []
-    plan = build_engine(rtx, load_model(name).graph, True, lambda *step: phases.append(step))
+    plan = build_engine(rtx, load_any_model(name).graph, True, lambda *step: phases.append(step))
     assert len(plan) > 1_000_000
     assert phases and all(0 <= done <= 1 for _, done in phases)
 
@@ -45,14 +45,17 @@ def test_tensorrt_sees_fp16_convolutions_and_fp32_boxes(rtx, name):
     builder = rtx.Builder(logger_of(rtx))
     network = builder.create_network(1 << int(rtx.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = rtx.OnnxParser(network, logger_of(rtx))
-    assert parser.parse(load_model(name).graph)
+    assert parser.parse(load_any_model(name).graph)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
 
     def types_of(kind):
         return {layer.get_output(0).dtype for layer in layers if layer.type == kind}
 
     assert types_of(rtx.LayerType.CONVOLUTION) == {rtx.float16}
-    assert types_of(rtx.LayerType.UNARY) == types_of(rtx.LayerType.TOPK) == {rtx.float32}
+    exact = rtx.LayerType.UNARY, rtx.LayerType.TOPK
+    if load_any_model(name).card.kind == "detector":
+        assert set().union(*map(types_of, exact)) == {rtx.float32}
+    assert not types_of(rtx.LayerType.GRID_SAMPLE) and not types_of(rtx.LayerType.PLUGIN_V3)
 
 
 def test_an_engine_is_built_once_for_each_model_and_gpu(rtx):
@@ -88,7 +91,7 @@ def test_an_engine_agrees_with_onnx_runtime(name):
     except BackendError as error:
         pytest.skip(f"running an engine needs a GPU: {error}")
     trt = pytest.importorskip("tensorrt" if HAS_TENSORRT else "tensorrt_rtx_bindings")
-    model, flight = load_model(name), Flight(Scene(0, 1))
+    model, flight = load_any_model(name), Flight(Scene(0, 1))
     backends = open_tensorrt(trt, gpu, model, print), OnnxRuntimeBackend(model.graph)
     letterbox = Letterbox.fit(flight.camera.size, (model.card.input.width, model.card.input.height))
     for shot in flight.shots()[::20]:  # Several, so that the CUDA graph must pick up new pixels.
@@ -96,6 +99,9 @@ def test_an_engine_agrees_with_onnx_runtime(name):
         for backend in backends:
             letterbox.place(frame, backend.inputs["image"][0])
         ours, reference = (backend.run() for backend in backends)
+        if model.card.kind == "depth":
+            assert np.abs(ours["depth"] - reference["depth"]).mean() < 0.01
+            continue
         assert np.allclose(ours["scores"], reference["scores"], atol=0.05)
         assert np.abs(ours["boxes"][0] - reference["boxes"][0, 0]).max(axis=1).min() < 2
     backends[0].close()

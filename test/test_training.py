@@ -1,5 +1,10 @@
+"""`train` and `export`."""
+
 import json
-import math
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,16 +13,22 @@ import torch
 import yaml
 
 from defect_perception.errors import InputError, ModelError, SettingError
-from defect_perception.networks.blocks.dense_head import Predictions
-from defect_perception.networks.registry import ARCHITECTURES, build_network
+from defect_perception.inference.model_store import load_model
+from defect_perception.networks.registry import build_network
 from defect_perception.training import export
-from defect_perception.training.batches import BatchSampler, Targets
-from defect_perception.training.checkpoint import Checkpoint
-from defect_perception.training.datasets import LabelledPhoto, read_split, split_holdout
-from defect_perception.training.evaluation import score
-from defect_perception.training.loss import detection_loss
+from defect_perception.training.batches import BatchSampler
+from defect_perception.training.checkpoint import Checkpoint, RunState
+from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.detection_task import DetectionTask
+from defect_perception.training.fine_tuning import recipe_for
+from defect_perception.training.graph import Deployed
+from defect_perception.training.plan import plan_run
 from defect_perception.training.recipe import read_recipe
+from defect_perception.training.run import earlier_checkpoint, open_trainer
+from defect_perception.training.sets import load_sets
+from defect_perception.training.team import Team
 from defect_perception.training.trainer import Trainer
+from defect_perception.training.weights import Weights
 from support import ROOT, lines_in, run
 
 
@@ -49,32 +60,23 @@ def squares(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_each_architecture_predicts_at_each_cell(architecture):
-    boxes, logits, cells = build_network(architecture, 3)(
-        torch.zeros(2, 64, 96, 3, dtype=torch.uint8)
-    )
-    assert boxes.shape == (2, len(cells), 4) and logits.shape == (2, len(cells), 3)
-    assert (boxes[..., 2:] > boxes[..., :2]).all()
+@pytest.fixture
+def planned(squares):
+    recipe = read_recipe(squares / "recipe.yaml")
+    return recipe, load_sets(recipe, squares)
 
 
-def two_cells():
-    """The first cell predicts the one object exactly. The second is far from it."""
-    boxes = torch.tensor([[[0.0, 0, 16, 16], [92, 92, 108, 108]]])
-    logits = torch.zeros(1, 2, 2, requires_grad=True)
-    return Predictions(boxes, logits, torch.tensor([[8.0, 8, 8], [100, 100, 8]]))
+def take_steps(trainer, count, done=None):
+    """By steps and not by time, so that a slow machine learns as much."""
+    return [
+        trainer.step(trainer.task.batch(trainer.state.step), done or step / count)
+        for step in range(count)
+    ]
 
 
-@pytest.mark.parametrize(("knows_second", "terms"), [(True, 4), (False, 3)])
-def test_a_label_that_a_set_lacks_is_not_taught_as_background(knows_second, terms):
-    predictions = two_cells()
-    known = torch.tensor([[True, knows_second]])
-    loss = detection_loss(
-        predictions, Targets(predictions.boxes[:, :1], torch.tensor([[0]]), known)
-    )
-    loss.backward()
-    assert loss.item() == pytest.approx(terms * math.log(2), abs=1e-4)
-    assert predictions.logits.grad.tolist() == [[[-0.5, 0.5], [0.5, 0.5 * knows_second]]]
+@pytest.mark.parametrize("path", sorted(ROOT.glob("config/recipes/*")), ids=lambda path: path.name)
+def test_each_shipped_recipe_credits_its_sets(path):
+    assert all(entry.credit and entry.licence for entry in read_recipe(path).sets)
 
 
 def test_the_shipped_recipe_counts_towers_as_sound_and_nothing_more():
@@ -85,8 +87,8 @@ def test_the_shipped_recipe_counts_towers_as_sound_and_nothing_more():
     assert known["pasted-defects"] == {"insulator", "broken_insulator"}
 
 
-def test_boxes_follow_their_objects_through_augmentation(squares):
-    images, targets = BatchSampler(read_recipe(squares / "recipe.yaml"), squares).batch(1)
+def test_boxes_follow_their_objects_through_augmentation(planned):
+    (images,), targets = BatchSampler(*planned).batch(1)
     checked = 0
     for image, (box, *_), (label, *_) in zip(images, targets.boxes, targets.labels, strict=True):
         if label >= 0:
@@ -96,80 +98,142 @@ def test_boxes_follow_their_objects_through_augmentation(squares):
     assert checked >= 6
 
 
-@pytest.mark.parametrize(
-    ("folder", "split", "photos", "labels"),
-    [
-        ("insulators", "val", 58, {"insulator", "broken", "pollution-flashover"}),
-        ("towers", "val", 32, {"insulator"}),
-        ("pasted-defects", "train", 62, {"insulator", "defect"}),
-        ("foreign-objects", "val", 81, {"nest", "kite", "balloon"}),
-    ],
-)
-def test_each_real_set_is_read(data, folder, split, photos, labels):
-    found = read_split(data / folder, split, {})
-    assert len(found) == photos
-    assert {label for photo in found for label in photo.labels} == labels
-    trained, held_out = split_holdout(found)
-    assert held_out and {*trained, *held_out} == set(found) and not set(trained) & set(held_out)
-
-
-def test_a_broken_label_file_is_named(tmp_path):
-    (tmp_path / "val.json").write_text('{"images": []}')
-    with pytest.raises(InputError, match=r"val\.json.*categories"):
-        read_split(tmp_path, "val", {})
-
-
-def test_average_precision_against_a_value_worked_out_by_hand(tmp_path):
-    boxes = np.float32([[0, 0, 10, 10], [20, 20, 30, 30]])
-    found = [
-        ("a", 0.9, [50, 50, 60, 60]),
-        ("a", 0.8, [0, 0, 10, 10]),
-        ("unlabelled", 1, [0, 0, 9, 9]),
-    ]
-    result = score([LabelledPhoto(tmp_path, boxes, ("a", "a"))], [found])
-    # Precision is a half up to a recall of a half, which is 51 of COCO's 101 points.
-    assert result.map50 == pytest.approx(0.5 * 51 / 101, abs=1e-4)
-    assert list(result.labels) == ["a"]
-    assert score([LabelledPhoto(tmp_path, boxes, ("a", "a"))], [[]]).map50 == 0
-
-
-def test_a_run_learns_resumes_exports_and_flies(squares, tmp_path, monkeypatch):
-    recipe, folder, model = (
-        read_recipe(squares / "recipe.yaml"),
-        tmp_path / "run",
-        tmp_path / "model",
-    )
-    trainer, losses = Trainer(recipe, squares, folder), []
-    # By steps and not by time, so that a slow machine learns as much.
-    for step in range(150):
-        losses.append(trainer.step(done=step / 150))
-    trainer.save()
+def test_a_run_learns_resumes_exports_and_teaches(squares, planned, tmp_path, monkeypatch):
+    (recipe, sets), model, team = planned, tmp_path / "model", Team()
+    trainer = open_trainer(recipe, squares, sets, team)
+    losses = take_steps(trainer, 150)
+    trainer.checkpoint().save(tmp_path)
     assert np.mean(losses[-20:]) < np.mean(losses[:20]) / 2
 
-    resumed = Trainer(recipe, squares, folder)
-    assert resumed.step(0.99) == pytest.approx(trainer.step(0.99))
-    assert resumed.step(0.99) == pytest.approx(trainer.step(0.99))  # Needs the optimiser's state.
+    resumed = open_trainer(recipe, squares, sets, team, earlier_checkpoint(tmp_path, recipe, team))
+    # The second step needs the optimiser's state.
+    assert take_steps(resumed, 2, 0.99) == pytest.approx(take_steps(trainer, 2, 0.99))
     with pytest.raises(SettingError, match="another recipe"):
-        Trainer(recipe.model_copy(update={"seed": 1}), squares, folder)
+        earlier_checkpoint(tmp_path, recipe.model_copy(update={"seed": 1}), team)
 
-    assert run("export", folder, "--out", model).returncode == 0
-    assert json.loads((model / "card.json").read_text())["scores"]["squares val"]["map50"] > 0.7
-    assert "not empty" in run("export", folder, "--out", model).stderr
-    run("inspect", squares / "squares/val/images", "--model", model, "--out", tmp_path / "out")
-    assert sum(bool(line["detections"]) for line in lines_in(tmp_path / "out")) >= 9
+    fewer = [sets[0]._replace(parts=sets[0].parts._replace(held_out=[]))]
+    with pytest.raises(InputError, match="since this run began"):
+        open_trainer(recipe, squares, fewer, team, Checkpoint.load(tmp_path))
 
-    real_export = export.export_graph
-    untrained = build_network("mobile-yolo", 1)
-    monkeypatch.setattr(export, "export_graph", lambda _, *size: real_export(untrained, *size))
+    alone, taught = (
+        take_steps(open_trainer(recipe, squares, sets, team, teacher=teacher), 1)
+        for teacher in (None, Weights.load(str(tmp_path)))
+    )
+    assert taught > alone  # The same batch and weights, with the teacher's terms.
+
+    assert run("export", tmp_path, "--out", model).returncode == 0
+    assert load_model(str(model)).card.scores["squares val"].map50 > 0.7
+    assert "not empty" in run("export", tmp_path, "--out", model).stderr
+
+    real_export, untrained = export.export_graph, Deployed(build_network("mobile-yolo", 1))
+    monkeypatch.setattr(export, "export_graph", lambda _, form: real_export(untrained, form))
     with pytest.raises(ModelError, match="disagrees"):
-        export.export_model(folder, tmp_path / "wrong")
+        export.export_detector(Checkpoint.load(tmp_path), tmp_path / "wrong")
     assert not (tmp_path / "wrong").exists()
 
 
-def test_train_keeps_to_its_budget_across_calls(squares, tmp_path):
-    options = "--recipe", squares / "recipe.yaml", "--data", squares, "--out", tmp_path
-    assert run("train", *options, "--minutes", 0.02).returncode == 0
+def test_mixed_precision_gives_nearly_the_same_loss(squares, planned):
+    losses = []
+    for half in (False, True):
+        torch.manual_seed(0)
+        begun = Checkpoint(RunState(recipe=planned[0], data=squares), {})
+        losses += take_steps(Trainer(DetectionTask(*planned), begun, Team(), half), 1)
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
+def test_a_users_folder_becomes_a_model_that_keeps_the_shipped_labels(simulated, tmp_path):
+    photos, folder, model, label = (*(tmp_path / n for n in ("photos", "run", "model")), "锈 $x$")
+    photos.mkdir()
+    (photos / "classes.txt").write_text(label, encoding="utf-8")
+    rng = np.random.default_rng(0)
+    for index in range(20):
+        image = cv2.resize(rng.integers(60, 160, (9, 16, 3), np.uint8), (640, 360))
+        x, y = rng.integers(40, (600, 320)).tolist()
+        cv2.imwrite(str(photos / f"{index}.jpg"), cv2.circle(image, (x, y), 20, (20, 70, 220), -1))
+        (photos / f"{index}.txt").write_text(f"0 {x / 640} {y / 360} {40 / 640} {40 / 360}")
+
+    plan = plan_run(photos, None, None, None, [], True, print)
+    trainer = open_trainer(plan.recipe, photos, plan.sets, Team(), start=plan.start)
+    take_steps(trainer, 70)
+    trainer.state.seconds = 60.0
+    folder.mkdir()
+    trainer.checkpoint().save(folder)
+    ended = run("train", "--data", photos, "--minutes", 1, "--out", folder)
+    assert "resuming at step 70" in ended.stderr and f"1 {label} 0." in ended.stdout
+    assert json.loads((folder / "scores.json").read_bytes())["scores"]["photos val"]["map50"] > 0.7
+    assert all(cv2.imread(str(folder / name)).std() for name in ("curves.png", "mistakes.jpg"))
+    assert run("export", folder, "--out", model).returncode == 0
+
+    run("inspect", photos, "--model", model, "--out", tmp_path / "new")
+    found = [{each["label"] for each in line["detections"]} for line in lines_in(tmp_path / "new")]
+    assert sum(label in labels for labels in found) >= 16
+    before, after = [], []
+    for name, boxes in (("mobile-yolo", before), (model, after)):
+        run("inspect", simulated / "flight", "--model", name, "--depth", "off", "--out", tmp_path)
+        rows = (each for line in lines_in(tmp_path) for each in line["detections"])
+        boxes += [each["score"] for each in rows if each["label"] != label]
+    assert len(before) > 100 and sorted(after) == pytest.approx(sorted(before), abs=0.002)
+    assert Weights.load(str(model)).labels == [*load_model("mobile-yolo").card.labels, label]
+
+
+@pytest.mark.parametrize(
+    ("start", "labels", "quiet", "crew"),
+    [
+        ("mobile-yolo", "Hard-Hat insulator rust", "Hard-Hat insulator", "Hard-Hat"),
+        ("small-target", "helmet Insulator rust", "helmet", "helmet Insulator rust"),
+    ],
+)
+def test_a_class_takes_its_role_from_its_name(tmp_path, start, labels, quiet, crew):
+    cv2.imwrite(str(tmp_path / "a.jpg"), np.zeros((99, 99, 3), np.uint8))
+    (tmp_path / "classes.txt").write_text("Hard-Hat\nInsulator\nrust")
+    (tmp_path / "a.txt").write_text("".join(f"{index} .5 .5 .2 .2\n" for index in range(3)))
+    recipe = recipe_for(read_dataset(tmp_path), load_model(start).card, [], True, print)
+    found = recipe.labels, recipe.components, recipe.crew
+    assert tuple(map(" ".join, found)) == (labels, quiet, crew)
+
+
+def test_a_broken_label_stops_train_before_it_writes(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.jpg"), np.zeros((9, 9, 3), np.uint8))
+    (tmp_path / "classes.txt").write_text("rust")
+    (tmp_path / "a.txt").write_text("0 .5 .5 .2 .2\n0 .5 .5\n")
+    result = run("train", "--data", tmp_path, "--minutes", 1, "--out", tmp_path / "run")
+    assert result.returncode == 1 and "a.txt, line 2" in result.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def train_command(squares, out, minutes):
+    options = "--recipe", squares / "recipe.yaml", "--data", squares, "--out", out
+    return ["-m", "defect_perception", "train", *options, "--minutes", str(minutes)]
+
+
+def test_ctrl_c_saves_the_run_and_the_same_command_resumes(squares, tmp_path):
+    command = [sys.executable, *train_command(squares, tmp_path, 0.15)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("step 1,"))
+        process.send_signal(signal.SIGINT)
+        assert "the same command resumes" in process.stderr.read()
     first = Checkpoint.load(tmp_path).state
-    assert f"resuming at step {first.step}" in run("train", *options, "--minutes", 0.1).stderr
+    assert process.returncode == 130 and first.step >= 1
+    resumed = subprocess.run(command, capture_output=True, text=True)
+    assert f"resuming at step {first.step}" in resumed.stderr and resumed.returncode == 0
     second = Checkpoint.load(tmp_path).state
-    assert first.seconds >= 1.2 and second.seconds >= 6 and second.step > first.step
+    assert second.step > first.step and second.seconds + second.overhead_seconds >= 9
+
+
+def test_two_processes_train_one_run_under_torchrun(squares, tmp_path):
+    torchrun = Path(sys.executable).with_name("torchrun"), "--nproc-per-node", "2"
+    loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    steps = [0]
+    for minutes in (0.05, 0.1):
+        command = [*torchrun, *loopback, *train_command(squares, tmp_path, minutes)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr
+        assert result.stderr.count("training on 2 x") == result.stdout.count("thresholds:") == 1
+        steps.append(Checkpoint.load(tmp_path).state.step)
+    assert f"resuming at step {steps[1]}" in result.stderr and steps[2] > steps[1] > 0
+
+
+def test_each_process_draws_its_own_batch(planned):
+    sampler = BatchSampler(*planned)
+    first, again, other = (sampler.batch(1, rank).inputs[0] for rank in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)

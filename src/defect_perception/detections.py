@@ -21,6 +21,16 @@ class Detections:
     def __getitem__(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Detections":
         return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], self.names)
 
+    def joined(self, other: "Detections") -> "Detections":
+        """With those of a detector that has other labels."""
+        both = Detections(
+            np.concatenate([self.boxes, other.boxes]),
+            np.concatenate([self.scores, other.scores]),
+            np.concatenate([self.labels, other.labels + len(self.names)]),
+            self.names + other.names,
+        )
+        return both[np.argsort(-both.scores, kind="stable")]
+
     def rows(self) -> list[tuple[str, float, list[float]]]:
         """Label, score and box of each, as plain Python values."""
         labels = [self.names[index] for index in self.labels]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DEPTH_MARKER = ".depth-maps"  # In a folder whose pictures we wrote, and that are no photos.
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -71,6 +71,20 @@ class ArrayPicture:
         return resized if self.conversion is None else cv2.cvtColor(resized, self.conversion)
 
 
+class DecodedOnce:
+    """A picture for several users in a row: a smaller size comes from the largest so far."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.size = picture.size
+        self._picture = picture
+        self._pixels: Pixels = np.zeros((0, 0, 3), np.uint8)
+
+    def bgr(self, width: int, height: int) -> Pixels:
+        if height > self._pixels.shape[0] or width > self._pixels.shape[1]:
+            self._pixels = self._picture.bgr(width, height)
+        return resize(self._pixels, width, height)
+
+
 class CompressedPicture:
     """The bytes of a JPEG, PNG or similar file.
 
@@ -98,8 +112,8 @@ class CompressedPicture:
         with suppress(SyntaxError, ValueError, struct.error):  # Bad tags do not spoil the pixels.
             self.exif.load(self.header.info.get("exif", b"") if upright else b"")
             orientation = self.exif.get(ExifTags.Base.Orientation)
-        self._is_transposed, self._flip = _ORIENTATIONS.get(orientation, (False, None))
-        self.size = (height, width) if self._is_transposed else (width, height)
+        self.is_transposed, self.flip = _ORIENTATIONS.get(orientation, (False, None))
+        self.size = (height, width) if self.is_transposed else (width, height)
 
     def bgr(self, width: int, height: int) -> Pixels:
         flags = cv2.IMREAD_COLOR
@@ -109,10 +123,10 @@ class CompressedPicture:
         pixels = cv2.imdecode(self._data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
         if pixels is None:
             raise InputError(f"the {self.header.format} data is damaged or cut off")
-        if self._is_transposed:
+        if self.is_transposed:
             pixels = cv2.transpose(resize(pixels, height, width))
         pixels = resize(pixels, width, height)
-        return pixels if self._flip is None else cv2.flip(pixels, self._flip)
+        return pixels if self.flip is None else cv2.flip(pixels, self.flip)
 
 
 def raw_picture(message: Any) -> Picture:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from defect_perception.errors import SettingError, describe_invalid
 
 NODE_NAME = "perception"
+OFF = "off"
+_MAY_BE_OFF = ("depth", "crew_model")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
 _LabelSeverity = Annotated[str, Field(pattern=r"^.+=(critical|serious|minor)$")]
@@ -25,6 +27,17 @@ class Settings(_Checked):
 
     model: str = Field(
         default="mobile-yolo", min_length=1, description="A shipped detector, or a model folder."
+    )
+    crew_model: str = Field(
+        default=OFF,
+        min_length=1,
+        description="A second detector, such as small-target, that watches for missing helmets.",
+    )
+    depth: str = Field(
+        default="depth-lite", min_length=1, description="A depth model, a model folder, or off."
+    )
+    depth_rate_hz: float = Field(
+        default=4.0, gt=0, le=120, description="The most depth maps a second of a stream."
     )
     backend: Literal["auto", "tensorrt", "onnxruntime"] = Field(
         default="auto",
@@ -83,9 +96,13 @@ class Settings(_Checked):
         le=1000,
         description="Frames of a stream that must show a defect before it is alerted.",
     )
+    crew_repeat_s: float = Field(
+        default=60.0, ge=0, description="The time before a missing helmet is alerted again."
+    )
     severities: list[_LabelSeverity] = Field(
         default=[
             "broken_insulator=critical",
+            "no_helmet=critical",
             "flashover=serious",
             "foreign_object=serious",
             "bird_nest=minor",
@@ -160,6 +177,8 @@ SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
 def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
+    # YAML, and so ROS, reads a bare off as false.
+    values = {n: OFF if v is False and n in _MAY_BE_OFF else v for n, v in values.items()}
     for name, value in values.items():
         if name not in kind.model_fields:
             close = difflib.get_close_matches(str(name), kind.model_fields, n=1)

@@ -18,7 +18,9 @@ from defect_perception.sources.inputs import open_source
 _BENCH_FRAMES = 10
 
 
-@with_settings(NodeSettings, only=[*INFERENCE_SETTINGS, "image_reliability"])
+@with_settings(
+    NodeSettings, only=[*INFERENCE_SETTINGS, "crew_model", "depth_rate_hz", "image_reliability"]
+)
 def bench(
     settings: NodeSettings,
     frames: Annotated[
@@ -52,6 +54,7 @@ def bench(
             ("stamp to detections, 99th percentile", f"{result.percentile_ms(99):.1f} ms"),
             ("peak memory", f"{result.memory_mb:.0f} MB"),
             *([("overlay", f"{result.overlay_mbit_s:.2f} Mbit/s")] if watched else []),
+            ("depth maps a second", result.diagnostics.get("depth_rate_hz", "off")),
             ("cores used", f"{result.cores_used:.2f}"),
             *((f"stage {name.removesuffix('_ms')}", f"{ms} ms") for name, ms in stages.items()),
         ],

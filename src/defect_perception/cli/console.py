@@ -1,10 +1,12 @@
 """What the commands print."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
+
+from defect_perception.inference.model_store import SetScore
 
 # Without markup, so that a file name or a label is only ever text.
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -15,8 +17,9 @@ def note(text: str) -> None:
     notes.print(text.encode(errors="backslashreplace").decode())
 
 
-def progress_bar() -> Progress:
-    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=notes)
+def progress_bar(is_shown: bool = True) -> Progress:
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    return Progress(*columns, console=notes, disable=not is_shown)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -24,3 +27,13 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
     results.print(table)
+
+
+def print_scores(scores: Mapping[str, SetScore], thresholds: Mapping[str, float]) -> None:
+    for photos, score in scores.items():
+        rows = [(name, x.objects, x.ap50, x.ap50_95) for name, x in score.labels.items()]
+        rows.append(("mean", sum(row[1] for row in rows), score.map50, score.map50_95))
+        results.print(photos)
+        print_table(("label", "objects", "AP50", "AP50-95"), rows)
+    numbered = (f"{n} {label} {x}" for n, (label, x) in enumerate(thresholds.items(), start=1))
+    results.print("thresholds: " + ", ".join(numbered))

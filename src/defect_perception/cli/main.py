@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from defect_perception.cli import bench, demo, inspect, models, report, simulate, training
+from defect_perception.cli import (
+    bench,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    models,
+    report,
+    simulate,
+    train,
+)
 from defect_perception.cli.console import note
 from defect_perception.errors import UserError
 from defect_perception.memory import keep_freed_memory
@@ -12,7 +22,8 @@ from defect_perception.memory import keep_freed_memory
 _TRAINING_EXTRA = "pip install '.[training]'"
 _ROS = "source ROS 2 with vision_msgs, or run `make env`"
 _HOW_TO_GET = {
-    **dict.fromkeys(("torch", "torchvision", "timm", "faster_coco_eval"), _TRAINING_EXTRA),
+    **dict.fromkeys(("torch", "torchvision", "timm", "transformers"), _TRAINING_EXTRA),
+    **dict.fromkeys(("faster_coco_eval", "matplotlib", "safetensors"), _TRAINING_EXTRA),
     **dict.fromkeys(("rclpy", "vision_msgs", "diagnostic_msgs", "geometry_msgs"), _ROS),
     **dict.fromkeys(("panda3d", "embreex"), "pip install '.[simulation]'"),
 }
@@ -30,10 +41,11 @@ for command in (
     demo.demo,
     bench.bench,
     models.models,
+    models.fetch_depth,
     models.build_engine,
-    training.train,
-    training.export,
-    training.evaluate,
+    train.train,
+    export.export,
+    evaluate.evaluate,
 ):
     app.command()(command)
 

@@ -1,29 +1,65 @@
-"""`models` and `build-engine`."""
+"""`models`, `fetch-depth` and `build-engine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from defect_perception.cli.console import note, progress_bar, results
 from defect_perception.cli.options import with_settings
-from defect_perception.inference.model_store import load_model, shipped_models
+from defect_perception.inference.model_store import (
+    Card,
+    Model,
+    ModelCard,
+    load_any_model,
+    shipped_models,
+)
 from defect_perception.inference.tensorrt import require_tensorrt
 from defect_perception.inference.tensorrt.cache import cached_engine
 from defect_perception.inference.tensorrt.runner import TensorRtBackend
-from defect_perception.settings import Settings
+from defect_perception.settings import OFF, Settings
 
 
 def models() -> None:
     """List the shipped models."""
-    for name in shipped_models():
-        card = load_model(name).card
-        results.print(f"{name}: {card.input.width}x{card.input.height}, {card.training}")
-        results.print("  thresholds: " + ", ".join(f"{k} {v}" for k, v in card.thresholds.items()))
-        for photos, score in card.scores.items():
-            results.print(f"  mAP50 on {photos}: {score.map50:.3f}")
+    for model in map(load_any_model, shipped_models()):
+        card, size = model.card, f"{len(model.graph) / 2**20:.1f} MiB"
+        results.print(f"{model.name}: {card.kind}, {card.input.width}x{card.input.height}, {size}")
+        results.print(f"  trained: {card.training}")
+        if isinstance(card, ModelCard):
+            thresholds = (f"{label} {value}" for label, value in card.thresholds.items())
+            results.print("  thresholds: " + ", ".join(thresholds))
+            for photos, score in card.scores.items():
+                results.print(f"  mAP50 on {photos}: {score.map50:.3f}")
         results.print(f"  limits: {card.limits}")
 
 
-@with_settings(Settings, only=["model"])
+def fetch_depth(
+    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    source: Annotated[
+        str, typer.Option(help="A name on the Hugging Face hub, or a folder in its format.")
+    ] = "depth-anything/Depth-Anything-V2-Small-hf",
+    width: Annotated[int, typer.Option(min=28, max=2058, help="A multiple of 14.")] = 518,
+    height: Annotated[int, typer.Option(min=28, max=2058, help="A multiple of 14.")] = 294,
+) -> None:
+    """Fetch Depth Anything V2 Small, and export it as a model folder for --depth."""
+    from defect_perception.training.depth.depth_anything import export_depth_anything
+    from defect_perception.training.model_folder import check_room
+
+    check_room(out)
+    export_depth_anything(source, width, height, out)
+    results.print(f"wrote {out}; use it with --depth {out}")
+
+
+@with_settings(Settings, only=["model", "crew_model", "depth"])
 def build_engine(settings: Settings) -> None:
-    """Build and cache a model's TensorRT engine, so that the node starts at once."""
-    model = load_model(settings.model)
+    """Build and cache the models' TensorRT engines, so that the node starts at once."""
+    names = (settings.model, settings.crew_model, settings.depth)
+    for model in [load_any_model(name) for name in names if name != OFF]:
+        _build(model)
+
+
+def _build(model: Model[Card]) -> None:
     trt, gpu = require_tensorrt()
     with progress_bar() as bar:
         task = bar.add_task("Building", total=100)

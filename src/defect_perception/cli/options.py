@@ -17,7 +17,7 @@ from defect_perception.settings import (
     read_parameter_file,
 )
 
-INFERENCE_SETTINGS = ("model", "backend", "threads")
+INFERENCE_SETTINGS = ("model", "depth", "backend", "threads")
 _PANEL = "Settings"
 _ALL_NAMES = {*InspectSettings.model_fields, *NodeSettings.model_fields}
 Command = Callable[..., None]

@@ -30,7 +30,21 @@ class Camera:
         aspects = size[0] / size[1], self.size[0] / self.size[1]
         return math.isclose(*aspects, rel_tol=_ASPECT_TOLERANCE)
 
-    def rays(self, points: Floats, size: tuple[int, int]) -> Floats:
+    def resized(self, size: tuple[int, ...]) -> "Camera":
+        """The calibration of a scaled copy of the frame."""
+        matrix, scale = self.matrix.copy(), np.divide(size, self.size)
+        matrix[:2] *= scale[:, None]
+        matrix[:2, 2] += (scale - 1) / 2
+        return Camera((size[0], size[1]), matrix, self.distortion, self.fisheye)
+
+    def pixels(self, directions: Floats, size: tuple[int, ...]) -> Floats:
+        """The inverse of `rays`."""
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        zero = np.zeros(3)
+        pixels, _ = project(directions[:, None], zero, zero, self.matrix, self.distortion)
+        return (pixels[:, 0] + 0.5) * np.divide(size, self.size)
+
+    def rays(self, points: Floats, size: tuple[int, ...]) -> Floats:
         """Unit vectors in the optical frame, for points counted from the corner of a frame."""
         pixels = (points * (self.size[0] / size[0], self.size[1] / size[1]) - 0.5)[:, None]
         undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints

@@ -11,7 +11,7 @@ import numpy as np
 
 from defect_perception.geometry import rotations
 from defect_perception.geometry.arrays import Floats
-from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.settings import Settings
 
 TIME_JUMP_S = 1.0  # A stamp this far behind the last means a new clock, as when a bag loops.
@@ -47,6 +47,11 @@ class CameraPose:
     sigma_m: tuple[float, float] | None = None
     position_doubt_m: float = 0.0  # These two grow with the gap between the samples.
     angle_doubt: float = 0.0
+
+    def in_world(self, world: WorldFrame) -> tuple[Floats, Floats]:
+        """The camera's position, and the rotation from its optical frame."""
+        axes = world.axes_at(self.place)
+        return world.position_of(self.place) + axes @ self.offset, axes @ self.rotation
 
 
 def is_on_earth(place: Geodetic) -> bool:

@@ -13,8 +13,9 @@ import numpy as np
 
 from defect_perception.geometry.arrays import Floats, dots, lengths
 
+TRIANGULATED, BY_DEPTH = "triangulated", "depth"
 MIN_RANGE_M, MAX_RANGE_M = 1.5, 120.0
-_MIN_PARALLAX = math.radians(2.0)
+_MIN_PARALLAX, _AMPLE_PARALLAX = math.radians(2.0), math.radians(5.0)
 _MIN_PARALLAX_IN_SIGMAS = 4.0
 _MAX_RELATIVE_ERROR = 0.3
 _OUTLIER_SIGMAS = 3.0
@@ -64,11 +65,14 @@ class Estimate:
     range_m: float
     size_m: float
     time: float
+    method: str = TRIANGULATED
 
     @classmethod
-    def known(cls, position: Floats, covariance: Floats, size_m: float) -> "Estimate":
+    def known(cls, position: Floats, covariance: Floats, size_m: float, method: str) -> "Estimate":
         """From long ago, with all its errors in the one covariance."""
-        return cls(position, np.zeros(3), covariance, np.zeros((3, 3)), 0, 0, 0, size_m, -math.inf)
+        return cls(
+            position, np.zeros(3), covariance, np.zeros((3, 3)), 0, 0, 0, size_m, -math.inf, method
+        )
 
 
 class _Rays(NamedTuple):
@@ -112,8 +116,8 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     if not _has_parallax(seen.rays[meeting.trust > 0.5], needed_parallax):
         return None
 
-    up, (sigma, sigma_up) = seen.ups[-1], seen.gps_sigmas.mean(axis=0)
-    gps_spread = sigma * _IDENTITY + (sigma_up - sigma) * np.outer(up, up)
+    sigma, sigma_up = seen.gps_sigmas.mean(axis=0)
+    gps_spread = _gps_spread(seen.ups[-1], sigma, sigma_up)
     if (equations := _normal_equations(seen, meeting, gps_spread)) is None:
         return None
     information, pull = equations
@@ -127,7 +131,7 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     heading_information = max(information[_HEADING, _HEADING] + coupling @ per_heading, 1e-9)
 
     lag = (seen.origins[-1] - seen.origins[0]) / max(np.ptp(seen.times), 0.1) * _TIMING_S
-    floor = _IDENTITY * (_MOUNT_M**2 + (_CENTRE_SHARE * size_m) ** 2) + np.outer(lag, lag)
+    floor = _floor(size_m) + np.outer(lag, lag)
     return Estimate(
         position=meeting.point + step[_POINT],
         per_heading=per_heading[_POINT],
@@ -139,6 +143,42 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
         size_m=size_m,
         time=float(seen.times.mean()),
     )
+
+
+def along_ray(view: View, range_m: float, range_sigma: float) -> Estimate:
+    """A point from one view, and a range that a depth map gave."""
+    size_m, spread = view.angular_size * range_m, _gps_spread(view.up, *view.gps_sigma)
+    sideways = range_m * math.hypot(view.angle_sigma, _ATTITUDE_OFFSET, _ATTITUDE_DRIFT)
+    covariance = np.outer(view.ray, view.ray) * range_sigma**2 + _floor(size_m)
+    return Estimate(
+        position=view.origin + range_m * view.ray,
+        per_heading=np.cross(view.up, range_m * view.ray),
+        covariance=covariance + _across(view.ray[None])[0] * sideways**2,
+        gps_covariance=spread @ spread,
+        heading_information=0.0,
+        heading=0.0,
+        range_m=range_m,
+        size_m=size_m,
+        time=view.time,
+        method=BY_DEPTH,
+    )
+
+
+def has_ample_parallax(views: Sequence[View]) -> bool:
+    """If such views give no point, they disagree, and no range would mend that."""
+    return _has_parallax(np.array([view.ray for view in views]), _AMPLE_PARALLAX)
+
+
+def gps_wander_m(gps_sigma: float, seconds: float) -> float:
+    return gps_sigma * math.sqrt(min(1.0, seconds / _GPS_DRIFT_S))
+
+
+def _gps_spread(up: Floats, sigma: float, sigma_up: float) -> Floats:
+    return sigma * _IDENTITY + (sigma_up - sigma) * np.outer(up, up)
+
+
+def _floor(size_m: float) -> Floats:
+    return _IDENTITY * (_MOUNT_M**2 + (_CENTRE_SHARE * size_m) ** 2)
 
 
 def _has_parallax(rays: Floats, angle: float) -> bool:
@@ -155,7 +195,7 @@ def _from_wander(seen: _Rays, gps_sigma: float, range_m: float) -> Floats:
     ray = seen.rays[len(seen.rays) // 2]
     offsets = (seen.origins - seen.origins.mean(axis=0)) @ _across(ray[None])[0]
     baseline = max(2 * float(lengths(offsets).max()), 1e-3)
-    wander = gps_sigma * math.sqrt(min(1.0, np.ptp(seen.times) / _GPS_DRIFT_S))
+    wander = gps_wander_m(gps_sigma, np.ptp(seen.times))
     return np.outer(ray, ray) * (range_m * wander / baseline) ** 2
 
 

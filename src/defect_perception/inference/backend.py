@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from defect_perception.errors import BackendError
-from defect_perception.inference.model_store import Model
+from defect_perception.inference.model_store import Card, Model
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -25,7 +25,9 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def open_backend(model: Model, choice: str, threads: int, log: Callable[[str], None]) -> Backend:
+def open_backend(
+    model: Model[Card], choice: str, threads: int, log: Callable[[str], None]
+) -> Backend:
     """`auto` takes TensorRT where it and a GPU are present. Any later failure is an error."""
     # Each back end is imported only when chosen: both are slow to load and large in memory.
     if choice != "onnxruntime":

@@ -24,9 +24,9 @@ class Letterbox:
         width, height = (max(1, round(side * scale)) for side in size)
         return cls(size, (width, height), ((canvas[0] - width) // 2, (canvas[1] - height) // 2))
 
-    def place(self, fitted_image: Pixels, canvas: Pixels) -> None:
+    def place(self, fitted_image: Pixels, canvas: Pixels, padding: int = PADDING) -> None:
         (x, y), (width, height) = self.offset, self.fitted
-        canvas.fill(PADDING)
+        canvas.fill(padding)
         canvas[y : y + height, x : x + width] = fitted_image
 
     def to_frame(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,9 +1,10 @@
 """A model is a folder: an ONNX graph, and a card that says how to use it."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -50,18 +51,28 @@ class SetScore(BaseModel):
     labels: dict[str, LabelScore]
 
 
-class ModelCard(BaseModel):
+class Card(BaseModel):
     format_version: Literal[1] = 1
+    kind: Literal["detector", "depth"] = "detector"
     architecture: str
-    labels: tuple[str, ...] = Field(min_length=1)
-    components: tuple[str, ...] = ()  # Labels of hardware, which is detected but never alerted.
     input: ModelInput
-    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
-    suppression: Suppression = Suppression()
     sha256: str
     training: str = ""
     limits: str = ""
     training_data: list[TrainingData] = []
+
+
+class ModelCard(Card):
+    """Of a detector."""
+
+    options: dict[str, bool | str] = {}
+    depth_model: str = ""  # If the graph takes `depth`: the model whose maps it has learned from.
+    labels: tuple[str, ...] = Field(min_length=1)
+    branches: list[list[str]] = []  # The labels of each, where fine-tuning has kept earlier ones.
+    components: tuple[str, ...] = ()  # Labels that are detected but never alerted.
+    crew: tuple[str, ...] = ()  # Labels on people, who move, and so never enter the map.
+    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    suppression: Suppression = Suppression()
     scores: dict[str, SetScore] = {}
 
     @model_validator(mode="after")
@@ -76,11 +87,23 @@ class ModelCard(BaseModel):
         return {old: new for data in self.training_data for old, new in data.labels.items()}
 
 
+class DepthCard(Card):
+    kind: Literal["depth"] = "depth"
+    licence: str = "Apache-2.0"
+
+
+CardT = TypeVar("CardT", bound=Card, covariant=True)
+
+
 @dataclass(frozen=True)
-class Model:
+class Model(Generic[CardT]):
     name: str
-    card: ModelCard
+    card: CardT
     graph: bytes
+
+    def check_inputs(self, inputs: Mapping[str, Any], wanted: dict[str, tuple[int, ...]]) -> None:
+        if (shapes := {name: array.shape for name, array in inputs.items()}) != wanted:
+            raise ModelError(f"the graph of {self.name} takes {shapes}, not its card's input")
 
 
 def shipped_models() -> dict[str, Path]:
@@ -88,7 +111,7 @@ def shipped_models() -> dict[str, Path]:
     return {card.parent.name: card.parent for card in cards}
 
 
-def load_model(name_or_folder: str) -> Model:
+def model_folder(name_or_folder: str) -> Path:
     shipped = shipped_models()
     folder = shipped.get(name_or_folder, Path(name_or_folder).expanduser())
     if not folder.is_dir():
@@ -96,9 +119,29 @@ def load_model(name_or_folder: str) -> Model:
             f"model '{name_or_folder}' not found: it is neither a folder nor one of the shipped "
             f"models ({', '.join(shipped)})"
         )
+    return folder
+
+
+def load_model(name_or_folder: str) -> Model[ModelCard]:
+    model = load_any_model(name_or_folder)
+    if not isinstance(model.card, ModelCard):
+        raise ModelError(f"{model.name} is a depth model, not a detector")
+    return Model(model.name, model.card, model.graph)
+
+
+def load_depth_model(name_or_folder: str) -> Model[DepthCard]:
+    model = load_any_model(name_or_folder)
+    if not isinstance(model.card, DepthCard):
+        raise ModelError(f"{model.name} is a detector, not a depth model")
+    return Model(model.name, model.card, model.graph)
+
+
+def load_any_model(name_or_folder: str) -> Model[Card]:
+    folder = model_folder(name_or_folder)
     try:
         text = (folder / CARD_FILE).read_text(encoding="utf-8-sig")
-        card = ModelCard.model_validate_json(text)
+        is_depth = Card.model_validate_json(text).kind == "depth"
+        card = (DepthCard if is_depth else ModelCard).model_validate_json(text)
         graph = (folder / GRAPH_FILE).read_bytes()
     except OSError as error:
         raise ModelError(f"cannot read the model's {error.filename}: {error.strerror}") from error

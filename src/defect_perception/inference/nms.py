@@ -29,10 +29,16 @@ def suppress(detections: Detections, settings: Suppression, any_label: bool = Fa
     """Drops each box that is too like a better one of its label, or of `any_label`."""
     if len(detections) < 2:
         return detections
+    return detections[survivors(detections, settings, any_label)]
+
+
+def survivors(
+    detections: Detections, settings: Suppression, any_label: bool = False
+) -> NDArray[np.bool_]:
     alike = eiou(detections.boxes, detections.boxes, settings) > settings.threshold
     alike = np.triu(alike & (any_label | (detections.labels[:, None] == detections.labels)), k=1)
     # Iterating to the fixed point gives greedy NMS exactly, in a few passes over all boxes.
     keep = np.ones(len(detections), bool)
-    while not np.array_equal(survivors := ~alike[keep].any(axis=0), keep):
-        keep = survivors
-    return detections[keep]
+    while not np.array_equal(unbeaten := ~alike[keep].any(axis=0), keep):
+        keep = unbeaten
+    return keep

@@ -1,4 +1,4 @@
-"""What the outside world is told of a defect."""
+"""What the outside world is told of a defect, or of a worker in danger."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -8,6 +8,7 @@ from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.triangulation import TRIANGULATED
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Geotag:
     covariance_enu: Floats  # At `place`.
     in_world: Located
     size_m: float
+    method: str = TRIANGULATED
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +36,14 @@ class Alert:
     revision: int = 1
     status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: str | None = None
+    kind: Literal["defect", "crew"] = "defect"
     recorded: bool = True
     is_news: bool = True  # False where only the views, the score or the evidence have improved.
     picture: Picture | None = None  # The frame of `source`, when the record has not had it yet.
 
     @property
     def id(self) -> str:
-        return f"D{self.number}"
+        return f"{'D' if self.kind == 'defect' else 'W'}{self.number}"
 
     def without_picture(self) -> "Alert":
         return replace(self, picture=None)
@@ -64,7 +67,7 @@ class Alert:
             elif geotag.datum == "takeoff":
                 properties["above_takeoff_m"] = round(height, 2)
         properties |= {
-            "method": "triangulated" if geotag else "none",
+            "method": geotag.method if geotag else "none",
             "views": self.views,
             "source": self.source,
             "box": [round(edge, 1) for edge in self.box],
@@ -72,6 +75,7 @@ class Alert:
             "revision": self.revision,
             "status": self.status,
             "merged_into": self.merged_into,
+            "kind": None if self.kind == "defect" else self.kind,
             "inspection": self.inspection,
             "recorded": None if self.recorded else False,
         }

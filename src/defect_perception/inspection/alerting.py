@@ -9,7 +9,9 @@ from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.heading import REMEMBERED_POINTS, HeadingBias
 from defect_perception.inspection.alert import Alert, Geotag
+from defect_perception.inspection.crew import CrewWatch
 from defect_perception.inspection.defect_map import Defect, DefectMap
+from defect_perception.inspection.metric_depth import MetricDepth
 from defect_perception.inspection.observation import Observation
 from defect_perception.inspection.track import Track
 from defect_perception.inspection.tracker import Tracker
@@ -20,6 +22,7 @@ _PATIENCE_S = 3.0
 _GOOD_RELATIVE_ERROR = 0.04
 # The shares of `error_m` by which an estimate must move, or the error change, for a revision.
 _WORTH_TELLING, _WORTH_TELLING_AT_LAST = 0.5, 0.1
+_DEPTH_MAPS = 8
 _HEADING_STEP = math.radians(0.2)
 
 
@@ -29,9 +32,11 @@ class Alerting:
         self.datum: str = settings.fix_datum
         self.heading = HeadingBias(settings.heading_error_deg)
         self.inspection_id = ""
+        self.depth_maps: deque[MetricDepth] = deque(maxlen=_DEPTH_MAPS)  # Any thread may add.
         self._settings = settings
         self._tracker = Tracker()
         self._map = DefectMap(self.heading)
+        self._crew = CrewWatch(settings, self._map.next_number)
         self._defect_of: dict[Track, Defect] = {}
         self._recent: deque[Defect] = deque(maxlen=REMEMBERED_POINTS)
         self._heading_applied = 0.0
@@ -41,13 +46,15 @@ class Alerting:
 
     @property
     def active(self) -> list[Alert]:
-        """The latest state of each defect, in order of id."""
-        return list(self._latest.values())
+        """The latest state of each alert, in order of number."""
+        return sorted([*self._latest.values(), *self._crew.alerts], key=lambda alert: alert.number)
 
     def restore(self, alerts: list[Alert]) -> None:
         for alert in alerts:
             if defect := self._map.restore(alert):
                 self._latest[defect] = alert
+            elif alert.kind == "crew":
+                self._crew.restore(alert)
 
     def observe(self, seen: Observation) -> list[Alert]:
         self._last_index = seen.index
@@ -57,7 +64,7 @@ class Alerting:
         for track in self._tracker.tracks:  # Flickering boxes must not fill the memory with frames.
             if track.picture and track.last_index < seen.index and not self._is_confirmed(track):
                 track.drop_picture()
-        return self._sent()
+        return self._sent() + self._crew.observe(seen, self.inspection_id)
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Tells all that is known, for when the frames pause, end or jump back in time."""
@@ -83,12 +90,14 @@ class Alerting:
         return track.in_still or (track.hits if track.is_steady else track.sure_hits) >= needed
 
     def _advance(self, track: Track, final: bool) -> None:
+        if self.depth_maps and not track.triangulated:
+            track.take_ranges({each.stamp: each for each in self.depth_maps.copy()})
         defect = self._defect_of.get(track)
         if not (defect or self._is_confirmed(track)):
             return
         solved = track.solve(final)
-        if solved and track.estimate and not track.in_still:
-            self.heading.update(track.id, track.estimate)
+        if solved and track.triangulated and not track.in_still:
+            self.heading.update(track.id, track.triangulated)
 
         if defect is None:
             if not (final or _is_ready(track)):
@@ -167,7 +176,8 @@ class Alerting:
         place = self.world.place_of(defect.located.position)
         axes = self.world.axes_at(place)
         covariance = axes.T @ defect.located.covariance @ axes
-        return Geotag(place, self.datum, covariance, defect.located, defect.estimates[0].size_m)
+        first = defect.estimates[0]
+        return Geotag(place, self.datum, covariance, defect.located, first.size_m, first.method)
 
     def _sent(self) -> list[Alert]:
         alerts, self._outbox = self._outbox, []

@@ -9,7 +9,7 @@ from itertools import product
 from defect_perception.geometry.arrays import Floats, lengths
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
 from defect_perception.geometry.heading import HeadingBias
-from defect_perception.geometry.triangulation import Estimate, View
+from defect_perception.geometry.triangulation import TRIANGULATED, Estimate, View
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.track import Sighting, Track
 
@@ -38,7 +38,9 @@ class Defect:
 
     @property
     def estimates(self) -> list[Estimate]:
-        return [track.estimate for track in self.tracks if track.estimate]
+        """Ranges from depth count only until some track has been triangulated."""
+        found = [track.estimate for track in self.tracks if track.estimate]
+        return [each for each in found if each.method == TRIANGULATED] or found
 
 
 class DefectMap:
@@ -49,21 +51,24 @@ class DefectMap:
         self._cells: dict[tuple[int, int], list[Defect]] = defaultdict(list)
         self._unlocated: deque[Defect] = deque(maxlen=_RECENT_UNLOCATED)
 
-    def create(self, track: Track) -> Defect:
+    def next_number(self) -> int:
         self._count += 1
-        return Defect(self._count, track.first_seen, track.best, [track])
+        return self._count
+
+    def create(self, track: Track) -> Defect:
+        return Defect(self.next_number(), track.first_seen, track.best, [track])
 
     def restore(self, alert: Alert) -> Defect | None:
         """Puts a recorded alert back on the map. Its id stays taken, whatever its status."""
         self._count = max(self._count, alert.number)
-        if alert.status != "active":
+        if alert.status != "active" or alert.kind != "defect":
             return None
         track = Track(-1, 0, -math.inf, alert.first_seen)
         track.hits, track.best = alert.views, Sighting(alert.score, alert.source, alert.box)
         track.votes[alert.label] = alert.score * alert.views
         if geotag := alert.geotag:
             position, covariance = geotag.in_world
-            track.estimate = Estimate.known(position, covariance, geotag.size_m)
+            track.triangulated = Estimate.known(position, covariance, geotag.size_m, geotag.method)
         defect = Defect(alert.number, alert.first_seen, track.best, [track])
         self.relocate(defect)
         return defect

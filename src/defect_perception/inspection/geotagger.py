@@ -1,6 +1,7 @@
 """Joins each frame's defects with the camera's pose, and passes them on in order."""
 
 import math
+import time
 from collections import Counter, deque
 
 import numpy as np
@@ -25,14 +26,14 @@ from defect_perception.settings import Settings
 
 STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a photo.
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
-_NOMINAL_FRAME_S = 0.1  # The step between frames whose stamps do not advance.
+_NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
 _PATH_STEP_M = 2.0
 _EARLIEST_UTC = 1e9  # Stamps before 2001 count from a boot or a simulation's start.
 
 
 class Geotagger:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, live: bool = False) -> None:
         self.poses = PoseHistory(settings)
         self.camera: Camera | None = None
         self.alerting = Alerting(settings)
@@ -44,6 +45,7 @@ class Geotagger:
         self._waiting: deque[tuple[Observation, Camera | None]] = deque()
         self._path_end = np.full(3, np.inf)
         self._time = 0.0
+        self._is_live, self._arrived_at = live, time.monotonic()
         self._last_stamp: float | None = None
 
     def add_pose(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
@@ -52,31 +54,40 @@ class Geotagger:
             self._visit(sample.place)
         self.poses.add(sample)
 
-    def add_frame(self, frame: Frame, defects: Detections) -> list[Alert]:
+    def add_frame(
+        self, frame: Frame, defects: Detections, crew: Detections | None = None
+    ) -> list[Alert]:
         """A frame of a stream, whose pose is interpolated once the later samples are in."""
         step = self._step_to(frame.stamp)
-        alerts = []
+        now = time.monotonic()
+        since_last = now - self._arrived_at if self._is_live else _NOMINAL_FRAME_S
+        self._arrived_at, alerts = now, []
         if step < -TIME_JUMP_S:
             alerts = self.conclude(end_tracks=True)
             self.alerting.heading.forget()
         alone = abs(step) > STILL_GAP_S
         if self._waiting and not alone:
             self._waiting[-1][0].is_still = False
-        seen = self._observation(frame, defects, step if step > 0 else _NOMINAL_FRAME_S)
-        seen.is_still = alone
+        seen = self._observation(frame, defects, step if step > 0 else since_last)
+        seen.is_still, seen.crew = alone, crew
         self._waiting.append((seen, self.camera))
         while self._waiting and self._is_due(self._waiting[0][0]):
             alerts += self._release()
         return alerts
 
     def add_photo(
-        self, frame: Frame, defects: Detections, camera: Camera | None, pose: CameraPose | str
+        self,
+        frame: Frame,
+        defects: Detections,
+        camera: Camera | None,
+        pose: CameraPose | str,
+        crew: Detections | None = None,
     ) -> list[Alert]:
         """A photo that brings its own pose, with its height above the take-off point."""
         self.alerting.datum = "takeoff"
         step = abs(self._step_to(frame.stamp))
         seen = self._observation(frame, defects, max(step, _NOMINAL_FRAME_S))
-        seen.is_still = True
+        seen.is_still, seen.crew = True, crew
         if isinstance(pose, CameraPose):
             self._visit(pose.place)
         return self._observe(seen, camera, pose)

@@ -32,13 +32,14 @@ class Observation:
     time: float  # Never goes back, whatever the stamps do.
     is_still: bool = False  # No frame is near it in time, so none can confirm what it shows.
     picture: Picture | None = None  # Kept, while memory allows, as evidence.
+    crew: Detections | None = None  # What is amiss with people.
     views: list[View] | None = None
 
     def cast_rays(
         self, camera: Camera, pose: CameraPose, world: WorldFrame, gps_error_m: float
     ) -> None:
-        axes = world.axes_at(pose.place)
-        origin = world.position_of(pose.place) + axes @ pose.offset
+        origin, rotation = pose.in_world(world)
+        up = rotation @ pose.rotation[2]
         boxes = self.defects.boxes.astype(float)
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         points = np.concatenate([centres, boxes[:, :2], boxes[:, 2:]])
@@ -53,10 +54,8 @@ class Observation:
         room = np.minimum(boxes[:, :2], self.size - boxes[:, 2:]).min(axis=1)
         of_box = sizes * np.where(room < _EDGE_PX, 0.5, _SHARE_OF_BOX)
         sigmas = np.hypot(math.hypot(angle, pose.angle_doubt), of_box)
-        in_world = rays @ (axes @ pose.rotation).T
+        in_world = rays @ rotation.T
         self.views = [
-            View(
-                self.time, origin, ray, size, sigma, position, gps_sigma, axes[:, 2], self.is_still
-            )
+            View(self.time, origin, ray, size, sigma, position, gps_sigma, up, self.is_still)
             for ray, size, sigma in zip(in_world, sizes.tolist(), sigmas.tolist(), strict=True)
         ]

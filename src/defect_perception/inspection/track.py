@@ -1,18 +1,28 @@
 """One defect, followed from frame to frame."""
 
+from bisect import insort
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
-from defect_perception.geometry.triangulation import Estimate, View, triangulate
+from defect_perception.geometry.triangulation import (
+    Estimate,
+    View,
+    along_ray,
+    has_ample_parallax,
+    triangulate,
+)
+from defect_perception.inspection.metric_depth import MetricDepth
 from defect_perception.inspection.observation import Observation
 
 _MOST_VIEWS, _WELL_FOUNDED_VIEWS = 40, 8
 _NEW_VIEW_COSINE = np.cos(np.radians(0.1))
 _STEADY_S, _STEADY_SHARE = 0.95, 0.6
+_AWAITING_DEPTH, _MOST_RANGES = 150, 9  # Sightings: a slow model takes seconds.
 _SURE_SCORE = 0.75
 _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
@@ -43,13 +53,21 @@ class Track:
         self.velocity: Floats = np.zeros(2)  # Pixels a second.
         self.last_view: View | None = None
         self.nearness = _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA**2  # Along it: mean and variance.
-        self.estimate: Estimate | None = None
+        self.triangulated: Estimate | None = None
+        self._ranged: list[Estimate] = []  # By depth maps, nearest first.
+        self._has_new_range = False
+        self._unranged: dict[float | None, tuple[Floats, View]] = {}  # Sightings, by stamp.
         self._views: list[View] = []
         self._views_seen = self._views_solved = self._estimate_views = 0
 
     @property
     def label(self) -> str:
         return max(self.votes, key=self.votes.__getitem__)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """The maps of one scene err alike, so the middle one stands for all, with its own error."""
+        return self.triangulated or (self._ranged[len(self._ranged) // 2] if self._ranged else None)
 
     def add(self, seen: Observation, row: int) -> None:
         box, score = seen.defects.boxes[row].astype(float), float(seen.defects.scores[row])
@@ -68,18 +86,35 @@ class Track:
             self.best, self.picture = Sighting(score, seen.source, box.tolist()), seen.picture
         if seen.views:
             self._add_view(seen.views[row])
+        if seen.views and not self.triangulated:
+            self._unranged[seen.stamp] = box / (seen.size * 2), seen.views[row]
+            if len(self._unranged) > _AWAITING_DEPTH:
+                del self._unranged[next(iter(self._unranged))]
+
+    def take_ranges(self, maps: Mapping[float | None, MetricDepth]) -> None:
+        """From the depth maps of the frames that showed it, while it lacks parallax."""
+        for stamp in maps.keys() & self._unranged.keys():
+            box, view = self._unranged.pop(stamp)
+            if len(self._ranged) < _MOST_RANGES and (measured := maps[stamp].range_of(box)):
+                insort(self._ranged, along_ray(view, *measured), key=lambda each: each.range_m)
+                self._has_new_range = True
+        if self._ranged and has_ample_parallax(self._views):
+            self._ranged, self._has_new_range = [], True
 
     def solve(self, final: bool) -> bool:
-        """Triangulates if enough is new, which keeps the cost of a frame low; says if it did."""
+        """Triangulates if enough is new, which keeps the cost of a frame low. Says whether the
+        estimate may have changed.
+        """
+        has_new_range, self._has_new_range = self._has_new_range, False
         new_views = self._views_seen - self._views_solved
         due = new_views >= min((_RESOLVE_AT_GROWTH - 1) * self._views_solved, _MOST_VIEWS / 2)
         if not (new_views and (final or due or self.in_still)):
-            return False
+            return has_new_range
         self._views_solved = self._views_seen
         estimate = triangulate(self._views)
         # A well-founded position survives later views that disagree, as after a GPS jump.
         if estimate or self._estimate_views < _WELL_FOUNDED_VIEWS:
-            self.estimate, self._estimate_views = estimate, len(self._views) * bool(estimate)
+            self.triangulated, self._estimate_views = estimate, len(self._views) * bool(estimate)
         return True
 
     def was_seen_beside(self, other: "Track") -> bool:
@@ -94,6 +129,7 @@ class Track:
 
     def end(self) -> None:
         self._views, self.picture = [], None
+        self._unranged.clear()
 
     def _has_stayed(self, seen: Observation) -> bool:
         """A glint or a gap between two strings comes and goes with the view. A defect stays."""

@@ -79,4 +79,4 @@ def _lifetime(track: Track, index: int) -> float:
         return _STILL_S
     if track.hits < 3 and index - track.last_index > _JUST_SEEN_FRAMES:  # A camera may be slow.
         return _GLIMPSED_S
-    return _UNLOCATED_S if track.last_view and not track.estimate else _SEEN_S
+    return _UNLOCATED_S if track.last_view and not track.triangulated else _SEEN_S

@@ -5,13 +5,15 @@ from array import array
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Quaternion, QuaternionStamped
-from sensor_msgs.msg import CompressedImage, Image, Imu, NavSatFix
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix
 from std_msgs.msg import Header
 
 from defect_perception.frame import Pixels
 from defect_perception.geometry.arrays import Floats
+from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
+from defect_perception.sources.messages import camera_info_fields
 
 _NOT_MEASURED = [-1.0, *[0.0] * 8]
 
@@ -32,12 +34,18 @@ def quaternion_message(xyzw: Floats) -> Quaternion:
 
 
 def image_message(pixels: Pixels, header: Header) -> Image:
-    height, width, _ = pixels.shape
+    """Of BGR pixels, or of a float32 map."""
+    height, width = pixels.shape[:2]
+    encoding = "bgr8" if pixels.ndim == 3 else "32FC1"
     # On Humble, anything but an array.array is checked byte by byte.
     data = array("B", pixels.tobytes())
-    return Image(
-        header=header, width=width, height=height, step=3 * width, encoding="bgr8", data=data
-    )
+    step = len(data) // height
+    return Image(header=header, width=width, height=height, step=step, encoding=encoding, data=data)
+
+
+def camera_info_message(camera: Camera, header: Header) -> CameraInfo:
+    fields = camera_info_fields(camera)
+    return CameraInfo(header=header, **fields | {"d": fields["d"].tolist()})
 
 
 def compressed_message(jpeg: bytes, header: Header) -> CompressedImage:

@@ -1,7 +1,5 @@
 """Publishes the overlay from a thread of the lowest priority, and only for a subscriber."""
 
-import os
-import threading
 import time
 
 from rclpy.node import Node
@@ -11,11 +9,11 @@ from std_msgs.msg import Header
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.inspection.mailbox import Mailbox
+from defect_perception.inspection.background import Background
 from defect_perception.inspection.overlay import draw_overlay, encode_overlay, pause_after
 from defect_perception.nodes.messages import compressed_message, image_message
 
-_LOWEST_PRIORITY = 19
+_Offer = tuple[Header, Picture, Detections]
 
 
 class OverlayPublisher:
@@ -25,23 +23,18 @@ class OverlayPublisher:
         self._jpeg = node.create_publisher(
             CompressedImage, "overlay/compressed", QoSProfile(depth=1)
         )
-        self._frames: Mailbox[tuple[Header, Picture, Detections]] = Mailbox()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._background: Background[_Offer] = Background(self._work, wake_every_s=60.0)
 
     def offer(self, header: Header, picture: Picture, detections: Detections) -> None:
         if self._raw.get_subscription_count() or self._jpeg.get_subscription_count():
-            self._frames.put((header, picture, detections))
+            self._background.put((header, picture, detections))
 
     def close(self) -> None:
-        self._frames.close()
-        self._thread.join()
+        self._background.close()
 
-    def _work(self) -> None:
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST_PRIORITY)
-        while self._frames.is_open:
-            if offered := self._frames.take(60.0):
-                time.sleep(pause_after(self._publish(*offered)))
+    def _work(self, offer: _Offer | None) -> None:
+        if offer:
+            time.sleep(pause_after(self._publish(*offer)))
 
     def _publish(self, header: Header, picture: Picture, detections: Detections) -> int:
         """Returns the size of the JPEG, if one was sent."""

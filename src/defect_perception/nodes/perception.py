@@ -18,6 +18,7 @@ from defect_perception.inspection.health import Health
 from defect_perception.inspection.mailbox import Mailbox
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.inspection.twins import Twins
+from defect_perception.nodes.depth import DepthPublisher
 from defect_perception.nodes.diagnostics import Diagnostics
 from defect_perception.nodes.markers import MarkerPublisher
 from defect_perception.nodes.outputs import Outputs
@@ -37,12 +38,14 @@ class PerceptionNode(Node):
     def __init__(self) -> None:
         super().__init__(NODE_NAME, automatically_declare_parameters_from_overrides=True)
         settings, log = declare_settings(self, NodeSettings), self.get_logger()
-        self._pipeline = pipeline = Pipeline(settings, lambda text: log.info(text))
+        self._pipeline = pipeline = Pipeline(settings, lambda text: log.info(text), live=True)
+        models = pipeline.models
         self._health = Health()
         self._outputs = Outputs(self)
-        self._overlay = OverlayPublisher(self, pipeline.detector.model.card.components)
+        self._overlay = OverlayPublisher(self, models.components)
+        self._depth = DepthPublisher(self, pipeline, models.depth) if models.depth else None
         self._markers = MarkerPublisher(self, pipeline.geotagger)
-        self._diagnostics = Diagnostics(self, pipeline.detector.backend.description)
+        self._diagnostics = Diagnostics(self, models.main.backend.description)
         root = Path(settings.record_dir).expanduser() / self.get_namespace().strip("/")
         self._scribe = Scribe(
             pipeline,
@@ -74,12 +77,14 @@ class PerceptionNode(Node):
     def destroy_node(self) -> None:
         self._frames.close()
         self._worker.join()
+        self._scribe.finish(self._health.failed)  # First, as a busy machine starves the next two.
         self._overlay.close()
-        self._scribe.finish(self._health.failed)
+        if self._depth:
+            self._depth.close()
         self._outputs.publish_map()
         if not self._scribe.fault:
             self.get_logger().info(f"the report is in {self._scribe.folder}")
-        self._pipeline.detector.backend.close()
+        self._pipeline.models.close()
         super().destroy_node()
 
     def _on_reading(self, read: Callable[[Any], Any], message: Any) -> None:
@@ -112,19 +117,23 @@ class PerceptionNode(Node):
             message, f"{header.frame_id}@{header.stamp.sec}.{header.stamp.nanosec:09}"
         )
         detections = self._pipeline.detect(frame)
-        with self._pipeline.detector.timer.stage("publish"):
+        with self._pipeline.models.timer.stage("publish"):
             self._outputs.publish_detections(header, detections)
         now = self.get_clock().now().nanoseconds * 1e-9
         self._health.frame_answered(now - frame.stamp if frame.stamp else math.nan)
         self._scribe.submit(self._pipeline.geotag(frame, detections))
         self._overlay.offer(header, frame.picture, detections)
+        if self._depth:
+            self._depth.offer(header, frame)
 
     def _report(self) -> None:
         pipeline = self._pipeline
         self._outputs.publish_map()
         self._markers.publish(self._outputs.located)
-        level, text = verdict(self, self._health, self._scribe.fault, pipeline.geotagger.obstacle)
-        values = figures(pipeline.detector, self._health, self._frames.dropped)
+        fault = self._scribe.fault or (self._depth.health.fault if self._depth else "")
+        level, text = verdict(self, self._health, fault, pipeline.geotagger.obstacle)
+        values = figures(pipeline.models.main, self._health, self._frames.dropped)
+        values |= self._depth.figures() if self._depth else {}
         self._diagnostics.publish(level, text, values | {"record": str(self._scribe.folder)})
 
 

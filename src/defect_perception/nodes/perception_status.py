@@ -21,8 +21,8 @@ def figures(detector: Detector, health: Health, dropped: int) -> dict[str, str]:
     }
 
 
-def verdict(node: Node, health: Health, record_fault: str, obstacle: str) -> tuple[bytes, str]:
-    if fault := health.fault or record_fault:
+def verdict(node: Node, health: Health, other_fault: str, obstacle: str) -> tuple[bytes, str]:
+    if fault := health.fault or other_fault:
         return DiagnosticStatus.ERROR, fault
     if health.is_silent:
         return DiagnosticStatus.WARN, _why_no_frames(node)

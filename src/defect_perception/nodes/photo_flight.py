@@ -2,7 +2,6 @@
 
 import cv2
 from geometry_msgs.msg import QuaternionStamped
-from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
@@ -14,6 +13,7 @@ from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.pipeline import Photo
 from defect_perception.nodes.harness import Harness
 from defect_perception.nodes.messages import (
+    camera_info_message,
     compressed_message,
     fix_message,
     quaternion_message,
@@ -55,11 +55,7 @@ class PhotoFlight:
 
     def _publish_pose(self, header: Header, camera: Camera, pose: CameraPose) -> None:
         publishers = self._harness.publishers
-        width, height = camera.size
-        matrix = camera.matrix.ravel().tolist()
-        publishers["camera_info"].publish(
-            CameraInfo(header=header, width=width, height=height, k=matrix)
-        )
+        publishers["camera_info"].publish(camera_info_message(camera, header))
         publishers["fix"].publish(fix_message(header, pose.place, None))
         turn = quaternion_message(
             rotations.to_quaternion(pose.rotation @ rotations.OPTICAL_TO_FLU.T)

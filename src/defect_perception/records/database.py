@@ -12,6 +12,7 @@ import numpy as np
 from defect_perception.errors import RecordError
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.triangulation import TRIANGULATED
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.records.evidence import Evidence
 
@@ -120,7 +121,7 @@ class Record:
 # These names are part of the format: they must outlive any renaming of Alert's fields.
 _STORED = (
     *("inspection", "number", "label", "severity", "score", "views", "source", "box"),
-    *("first_seen", "revision", "status", "merged_into"),
+    *("first_seen", "revision", "status", "merged_into", "kind"),
 )
 
 
@@ -134,6 +135,7 @@ def _state(alert: Alert) -> dict[str, Any]:
             "position": geotag.in_world.position.tolist(),
             "covariance": geotag.in_world.covariance.tolist(),
             "size_m": geotag.size_m,
+            "method": geotag.method,
         }
     return state
 
@@ -143,5 +145,6 @@ def _alert(state: dict[str, Any]) -> Alert:
     if tag := state.get("geotag"):
         in_world = Located(np.array(tag["position"]), np.array(tag["covariance"]))
         covariance = np.array(tag["covariance_enu"])
-        geotag = Geotag(Geodetic(*tag["place"]), tag["datum"], covariance, in_world, tag["size_m"])
-    return Alert(geotag=geotag, **{name: state[name] for name in _STORED})
+        place, method = Geodetic(*tag["place"]), tag.get("method", TRIANGULATED)
+        geotag = Geotag(place, tag["datum"], covariance, in_world, tag["size_m"], method)
+    return Alert(geotag=geotag, **{name: state[name] for name in _STORED if name in state})

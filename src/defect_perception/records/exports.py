@@ -18,7 +18,7 @@ EXPORTS = (GEOJSON_FILE, KML_FILE, CSV_FILE, REPORT_FILE)
 _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
-    "source",
+    *("source", "method"),
 )
 _KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
 
@@ -36,7 +36,10 @@ def write_exports(record: Record, folder: Path) -> None:
     with replacing(folder / KML_FILE) as path:
         _write_kml(rows, record.about()["id"], path)
     with replacing(folder / REPORT_FILE) as path:
-        write_report(record, rows, path)
+        by_kind: dict[str, list[Row]] = {"defect": [], "crew": []}
+        for feature, row in zip(features, rows, strict=True):
+            by_kind[feature["properties"].get("kind", "defect")].append(row)
+        write_report(record, by_kind["defect"], by_kind["crew"], path)
 
 
 def _row(feature: dict[str, Any]) -> Row:

@@ -5,8 +5,10 @@ import itertools
 from pathlib import Path
 
 from defect_perception.errors import RecordError
+from defect_perception.files import DEPTH_MARKER
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.database import RECORD_FILE
+from defect_perception.records.depth_maps import DEPTH_FOLDER
 from defect_perception.records.detections_log import DETECTIONS_FILE
 from defect_perception.records.exports import EXPORTS
 from defect_perception.records.flights import claim
@@ -22,6 +24,7 @@ def make_room(folder: Path) -> Path | None:
     if not claim(folder):
         raise RecordError(f"another inspection is writing to {folder}")
     earlier = [folder / name for name in _FILES if (folder / name).exists()]
+    earlier += [marker.parent for marker in folder.glob(f"{DEPTH_FOLDER}/{DEPTH_MARKER}")]
     if not earlier:
         return None
     aside = next(p for n in itertools.count(1) if not (p := folder / f"earlier-{n}").exists())
@@ -33,8 +36,11 @@ def make_room(folder: Path) -> Path | None:
 
 def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
     """The same input, model and settings give the same alerts, and so the same id."""
-    settings = pipeline.settings.model_dump_json(exclude={"model", "threads"})
-    digest = hashlib.sha256((pipeline.detector.model.card.model_dump_json() + settings).encode())
+    settings = pipeline.settings.model_dump_json(
+        exclude={"model", "crew_model", "depth", "threads"}
+    )
+    cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
+    digest = hashlib.sha256((cards + settings).encode())
     for index, path in enumerate(files):
         try:
             size = path.stat().st_size

@@ -27,14 +27,16 @@ class Recorder:
         self._evidence: dict[str, Evidence] = {}
         self._path_saved = 0
         pipeline.geotagger.alerting.inspection_id = inspection_id
-        model = pipeline.detector.model
+        models = pipeline.models
+        model = models.main.model
         self._about: dict[str, Any] = {
             "id": inspection_id,
             "source": source,
             "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
             "release": version("defect_perception"),
             "model": {"name": model.name, "card": model.card.model_dump(mode="json")},
-            "backend": pipeline.detector.backend.description,
+            "other_models": {each.name: each.card.sha256 for each in models.loaded[1:]},
+            "backend": models.main.backend.description,
             "settings": pipeline.settings.model_dump(mode="json"),
             "finished": False,
         }

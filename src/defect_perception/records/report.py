@@ -15,7 +15,9 @@ from defect_perception.settings import Severity
 _SEVERITIES = get_args(Severity)
 
 
-def write_report(record: Record, rows: Sequence[dict[str, Any]], path: Path) -> None:
+def write_report(
+    record: Record, rows: Sequence[dict[str, Any]], crew: Sequence[dict[str, Any]], path: Path
+) -> None:
     loader = jinja2.PackageLoader("defect_perception.records")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["jpeg"] = lambda data: f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"
@@ -23,6 +25,7 @@ def write_report(record: Record, rows: Sequence[dict[str, Any]], path: Path) -> 
     stream = pages.get_template("report.html").stream(
         about=record.about(),
         rows=sorted(rows, key=lambda row: _SEVERITIES.index(row["severity"])),
+        crew=crew,
         severities=_SEVERITIES,
         by_severity=Counter(row["severity"] for row in rows),
         by_label=Counter(row["label"] for row in rows).most_common(),

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -42,10 +41,7 @@ class Shot(NamedTuple):
 
     def project(self, points: Floats, camera: Camera) -> Floats:
         """Pixels, counted from the frame's corner, of points in front of the camera."""
-        seen = (points - self.position) @ self.rotation
-        zero = np.zeros(3)
-        pixels, _ = cv2.projectPoints(seen, zero, zero, camera.matrix, camera.distortion)
-        return np.asarray(pixels[:, 0] + 0.5, float)
+        return camera.pixels((points - self.position) @ self.rotation, camera.size)
 
 
 class Flight:

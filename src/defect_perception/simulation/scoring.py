@@ -32,7 +32,12 @@ class Outcome(NamedTuple):
     false: list[Feature]  # With repeats, wrong labels and alerts without a position.
 
 
-def compare(alerts: Sequence[Feature], truth: Sequence[Feature], gps: str) -> Outcome:
+def compare(
+    alerts: Sequence[Feature],
+    truth: Sequence[Feature],
+    gps: str,
+    within_m: tuple[float, float] | None = None,
+) -> Outcome:
     """Pairs each defect with at most one alert of its label, for the least squared error."""
     located = [alert for alert in alerts if alert["geometry"]]
     world = WorldFrame(_place(truth[0]))
@@ -44,7 +49,8 @@ def compare(alerts: Sequence[Feature], truth: Sequence[Feature], gps: str) -> Ou
     horizontal = np.hypot(east, north)
     labels, true_labels = ([each["properties"]["label"] for each in f] for f in (located, truth))
     fits = np.array(labels, str)[:, None] == np.array(true_labels)
-    fits &= (horizontal <= MATCH_M[gps][0]) & (np.abs(up) <= MATCH_M[gps][1])
+    across_m, up_m = within_m or MATCH_M[gps]
+    fits &= (horizontal <= across_m) & (np.abs(up) <= up_m)
     pairs = zip(*linear_sum_assignment(np.where(fits, horizontal**2 + up**2, 1e6)), strict=True)
     matches = [
         Match(located[i], truth[j], horizontal[i, j], up[i, j]) for i, j in pairs if fits[i, j]

@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
-from defect_perception.sources.messages import IMAGES, READINGS
+from defect_perception.sources.messages import IMAGES, READINGS, camera_info_fields
 
 _TYPES = IMAGES | {topic: kind for topic, (kind, _) in READINGS.items()}
 _METADATA_VERSION: Final = 8  # Humble cannot read the QoS profiles of version 9.
@@ -35,13 +35,7 @@ class BagWriter:
             "camera_info",
             recorded,
             header=header,
-            width=camera.size[0],
-            height=camera.size[1],
-            distortion_model="plumb_bob",
-            d=camera.distortion,
-            k=camera.matrix.ravel(),
-            r=np.eye(3).ravel(),
-            p=np.pad(camera.matrix, ((0, 0), (0, 1))).ravel(),
+            **camera_info_fields(camera),
             binning_x=0,
             binning_y=0,
             roi=self._new("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False),

@@ -45,6 +45,20 @@ def camera_from(message: Any) -> Camera | None:
     return Camera(size, matrix, distortion, fisheye)
 
 
+def camera_info_fields(camera: Camera) -> dict[str, Any]:
+    """The inverse of `camera_from`."""
+    model = "plumb_bob" if len(camera.distortion) <= 5 else "rational_polynomial"
+    return {
+        "width": camera.size[0],
+        "height": camera.size[1],
+        "distortion_model": "equidistant" if camera.fisheye else model,
+        "d": camera.distortion,
+        "k": camera.matrix.ravel(),
+        "r": np.eye(3).ravel(),
+        "p": np.pad(camera.matrix, ((0, 0), (0, 1))).ravel(),
+    }
+
+
 def fix_from(message: Any) -> Fix | None:
     if message.status.status == _NO_FIX:  # Jazzy's "unknown" is a field that nobody set.
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from defect_perception.errors import InputError
+from defect_perception.files import DEPTH_MARKER
 from defect_perception.inspection.pipeline import Photo
 from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.photo_tags import read_tags
@@ -23,10 +24,12 @@ def photo_source(path: Path, yaw_from: str) -> Source:
     """Photos in order of their path, through all subfolders but the hidden ones."""
     if path.is_file():
         return Source([path], 1, _photos(path.parent, [Path(path.name)], yaw_from))
+    depth_maps = [marker.parent.relative_to(path) for marker in path.rglob(DEPTH_MARKER)]
     names = sorted(
         name
         for name in (found.relative_to(path) for found in path.rglob("*") if not found.is_dir())
         if name.suffix.lower() in PHOTO_SUFFIXES
+        and not any(folder in name.parents for folder in depth_maps)
         and not any(part.startswith(".") for part in name.parts)
     )
     if not names:

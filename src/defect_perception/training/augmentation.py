@@ -1,6 +1,8 @@
 """Random changes of view and light, so that a few hundred photos stand for many flights."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,14 +11,15 @@ from numpy.typing import NDArray
 from defect_perception.frame import Pixels
 
 _MAX_TILT_DEGREES = 12.0
-_MAX_STRETCH = 1.25
 
 
-def random_view(rng: np.random.Generator, scale: float) -> NDArray[np.float64]:
+def random_view(
+    rng: np.random.Generator, scale: float, most_stretch: float, upright: bool
+) -> NDArray[np.float64]:
     """A 2x2 matrix that scales, stretches, mirrors, and sometimes turns or tilts."""
-    stretch = _MAX_STRETCH ** rng.uniform(-0.5, 0.5)
-    mirror = np.where(rng.random(2) < (0.5, 0.25), -1.0, 1.0)
-    degrees = 90.0 * (rng.random() < 0.3)
+    stretch = most_stretch ** rng.uniform(-0.5, 0.5)
+    mirror = np.where(rng.random(2) < (0.5, 0 if upright else 0.25), -1.0, 1.0)
+    degrees = 90.0 * (rng.random() < 0.3 and not upright)
     if rng.random() < 0.4:
         degrees += rng.uniform(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -35,9 +38,26 @@ def move_boxes(
     return np.hstack([centres - halves, centres + halves])
 
 
-def random_light(rng: np.random.Generator, image: Pixels) -> Pixels:
-    """Changes hue, saturation, exposure and sharpness."""
-    hue = rng.uniform(-math.pi, math.pi) if rng.random() < 0.15 else rng.normal(0, 0.12)
+def warped(
+    level: NDArray[Any],
+    photo_size: Sequence[int],
+    view: NDArray[np.float64],
+    shift: NDArray[np.float64],
+    size: Sequence[int],
+    border: int | None,
+) -> NDArray[Any]:
+    """A copy of a photo at any scale, after `view` and `shift`. Without a `border` it mirrors."""
+    from_level = view * np.divide(photo_size, level.shape[1::-1])
+    # Boxes count from a pixel's corner and warpAffine from its centre.
+    warp = np.column_stack([from_level, shift + from_level.sum(axis=1) / 2 - 0.5])
+    if border is None:
+        return cv2.warpAffine(level, warp, size, borderMode=cv2.BORDER_REFLECT)
+    return cv2.warpAffine(level, warp, size, borderValue=(border,) * 3)
+
+
+def random_light(rng: np.random.Generator, image: Pixels, recolour: float) -> Pixels:
+    """Changes hue, saturation, exposure and sharpness. `recolour` is the chance of any hue."""
+    hue = rng.uniform(-math.pi, math.pi) if rng.random() < recolour else rng.normal(0, 0.12)
     turn_about_grey = cv2.Rodrigues(np.full(3, hue / math.sqrt(3)))[0]
     saturation = rng.uniform(0.5, 1.4)
     colour = (saturation * np.eye(3) + (1 - saturation) / 3) @ turn_about_grey

@@ -1,9 +1,7 @@
 """Draws training batches from several sets at once."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -12,21 +10,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from defect_perception.errors import InputError
 from defect_perception.frame import Pixels
+from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.letterbox import PADDING
 from defect_perception.pictures import resize
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.augmentation import move_boxes, random_light, random_view
-from defect_perception.training.datasets import LabelledPhoto, read_split, split_holdout
-from defect_perception.training.recipe import Recipe, TrainingSet
+from defect_perception.training.augmentation import move_boxes, random_light, random_view, warped
+from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.pool import PhotoPool
+from defect_perception.training.recipe import Recipe
+from defect_perception.training.sets import LoadedSet
+from defect_perception.training.task import Batch
 
 _WHOLE_FRAME_EVERY = 4
-_ON_A_DEFECT = 0.85
-_LEAST_ZOOM, _MOST_ZOOM = 0.65, 1.8  # Relative to the scale at which the detector sees the photo.
 _NEGLIGIBLE, _MIN_VISIBLE = 0.15, 0.5
 _MIN_SIDE_PX = 3
-_CACHED_PHOTOS = 2500
+_NEW_PHOTOS_PER_STEP = 0.25
 
 
 class Targets(NamedTuple):
@@ -35,14 +34,9 @@ class Targets(NamedTuple):
     known: Tensor  # [B, labels]: whether the photo's set says anything about the label
 
 
-@dataclass(frozen=True)
-class _Set:
-    photos: list[LabelledPhoto]
-    known: NDArray[np.bool_]
-
-
 class _Sample(NamedTuple):
     image: Pixels
+    depth: DepthMap | None
     boxes: NDArray[np.float64]
     labels: NDArray[np.int64]
     known: NDArray[np.bool_]
@@ -53,22 +47,23 @@ class BatchSampler:
     of the size that the detector runs on, for whole strings and plain background.
     """
 
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self._recipe = recipe
-        self._sets = [self._read_set(data, entry) for entry in recipe.sets]
-        shares = np.array([entry.share for entry in recipe.sets])
+    def __init__(
+        self, recipe: Recipe, sets: Sequence[LoadedSet], depth: DepthEstimator | None = None
+    ) -> None:
+        self._recipe, self._depth = recipe, depth
+        self._pools = [PhotoPool(s.parts.trained, self._read, _NEW_PHOTOS_PER_STEP) for s in sets]
+        self._known = [np.isin(recipe.labels, list(each.entry.known_labels)) for each in sets]
+        shares = np.array([each.entry.share for each in sets])
         self._shares = shares / shares.sum()
         self._is_component = np.isin(recipe.labels, recipe.components)
-        self._pyramid = lru_cache(_CACHED_PHOTOS)(self._read_pyramid)
 
-    def batch(self, step: int) -> tuple[Tensor, Targets]:
-        """The same step always gives the same batch, so a resumed run repeats nothing."""
+    def batch(self, step: int, rank: int = 0) -> Batch:
         recipe = self._recipe
-        rng = np.random.default_rng([recipe.seed, step])
+        rng = np.random.default_rng([recipe.seed, step, rank])
         whole = step % _WHOLE_FRAME_EVERY == 0
         size = (recipe.input_width, recipe.input_height) if whole else (recipe.crop_size,) * 2
         count = max(2, round(recipe.crops_per_step * recipe.crop_size**2 / math.prod(size)))
-        samples = [self._sample(rng, size, whole) for _ in range(count)]
+        samples = [self._mixed(rng, (step, rank), size, whole) for _ in range(count)]
 
         most = max(1, *(len(sample.labels) for sample in samples))
         boxes = torch.zeros(count, most, 4)
@@ -77,40 +72,66 @@ class BatchSampler:
             boxes[row, : len(sample.labels)] = torch.from_numpy(sample.boxes)
             labels[row, : len(sample.labels)] = torch.from_numpy(sample.labels)
         known = torch.from_numpy(np.stack([sample.known for sample in samples]))
-        images = torch.from_numpy(np.stack([sample.image for sample in samples]))
-        return images, Targets(boxes, labels, known)
+        images, depths, *_ = zip(*samples, strict=True)
+        inputs = [torch.from_numpy(np.stack(x)) for x in (images, depths) if x[0] is not None]
+        return Batch(inputs, Targets(boxes, labels, known))
 
-    def _read_set(self, data: Path, entry: TrainingSet) -> _Set:
-        photos, _ = split_holdout(read_split(data / entry.folder, "train", entry.labels))
-        found = {label for photo in photos for label in photo.labels}
-        if unknown := found - set(entry.labels.values()):
-            names = ", ".join(sorted(unknown))
-            raise InputError(f"{data / entry.folder} has classes that the recipe lacks: {names}")
-        return _Set(photos, np.isin(self._recipe.labels, list(entry.known_labels)))
+    def label_presence(self) -> Tensor:
+        """[photos, labels]: whether each training photo shows each label."""
+        photos = (photo for pool in self._pools for photo in pool.photos)
+        return torch.tensor([[name in p.labels for name in self._recipe.labels] for p in photos])
 
-    def _read_pyramid(self, path: Path) -> tuple[NDArray[np.float64], float, list[Pixels]]:
-        """The photo's size, the detector's scale for it, and copies at 1 and 2 times that."""
-        try:
-            picture = open_photo(path)
-            image = picture.bgr(*picture.size)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-        size = np.array(picture.size, float)
-        fit = float(min((self._recipe.input_width, self._recipe.input_height) / size))
-        scales = sorted({min(fit, 1.0), min(2 * fit, 1.0)})
-        return size, fit, [resize(image, *(size * s).round().astype(int)) for s in scales]
+    def _fit(self, photo: LabelledPhoto) -> float:
+        """The scale at which the detector sees the photo."""
+        return min(np.divide((self._recipe.input_width, self._recipe.input_height), photo.size))
 
-    def _sample(self, rng: np.random.Generator, size: tuple[int, ...], whole: bool) -> _Sample:
-        source = self._sets[rng.choice(len(self._sets), p=self._shares)]
-        photo = source.photos[rng.integers(len(source.photos))]
+    def _read(self, photo: LabelledPhoto) -> tuple[list[Pixels], DepthMap | None]:
+        """Copies at once and twice the detector's scale, and the depth that it would be given."""
+        small, large = (
+            np.multiply(photo.size, min(1.0, factor * self._fit(photo))).round().astype(int).clip(1)
+            for factor in (1, 2)
+        )
+        picture = open_photo(photo.path)
+        image = picture.bgr(*large)
+        depth = self._depth.estimate(picture) if self._depth else None
+        return [resize(image, *small), image], depth
+
+    def _mixed(
+        self, rng: np.random.Generator, at: tuple[int, int], size: tuple[int, ...], whole: bool
+    ) -> _Sample:
+        """Sometimes two photos, side by side or blended: one alone is soon learned by heart."""
+        if not self._recipe.mix or rng.random() > self._recipe.mix:
+            return self._sample(rng, at, size, whole)
+        seam = round(size[0] * rng.uniform(0.35, 0.65)) if whole or rng.random() < 0.5 else 0
+        widths = (seam, size[0] - seam) if seam else (size[0], size[0])
+        first, second = (self._sample(rng, at, (width, size[1]), whole) for width in widths)
+
+        def join(one: Pixels, other: Pixels) -> Pixels:
+            return np.hstack([one, other]) if seam else cv2.addWeighted(one, 0.5, other, 0.5, 0)
+
+        return _Sample(
+            join(first.image, second.image),
+            None
+            if first.depth is None or second.depth is None
+            else join(first.depth, second.depth),
+            np.vstack([first.boxes, np.add(second.boxes, (seam, 0, seam, 0))]),
+            np.hstack([first.labels, second.labels]),
+            first.known & second.known,
+        )
+
+    def _sample(
+        self, rng: np.random.Generator, at: tuple[int, int], size: tuple[int, ...], whole: bool
+    ) -> _Sample:
+        source = rng.choice(len(self._pools), p=self._shares)
+        photo, (pyramid, depth) = self._pools[source].pick(rng, *at)
         labels = np.array([self._recipe.labels.index(name) for name in photo.labels], np.int64)
-        photo_size, fit, pyramid = self._pyramid(photo.path)
+        photo_size, fit = np.array(photo.size), self._fit(photo)
 
         # The mean of two draws favours the middle of the range, the scale that is run most.
-        zoom = math.exp(rng.uniform(math.log(_LEAST_ZOOM), math.log(_MOST_ZOOM), 2).mean())
+        zoom = math.exp(rng.uniform(*np.log(self._recipe.zoom), size=2).mean())
         if rng.random() < 0.1:
             zoom *= rng.uniform(0.5, 0.8)  # Hardware further away than any set shows it.
-        view = random_view(rng, fit * zoom)
+        view = random_view(rng, fit * zoom, self._recipe.stretch, self._recipe.upright)
         focus = (
             photo_size * rng.uniform(0.35, 0.65, 2)
             if whole
@@ -118,11 +139,10 @@ class BatchSampler:
         )
         shift = np.array(size) * (0.5 if whole else rng.uniform(0.2, 0.8, 2)) - view @ focus
 
-        level = pyramid[-1 if zoom > 1.2 else 0]
-        from_level = view * (photo_size / level.shape[1::-1])
-        # Boxes count from a pixel's corner and warpAffine from its centre.
-        warp = np.column_stack([from_level, shift + from_level.sum(axis=1) / 2 - 0.5])
-        image = cv2.warpAffine(level, warp, size, borderValue=(PADDING,) * 3)
+        image = warped(pyramid[int(zoom > 1.2)], photo.size, view, shift, size, PADDING)
+        image = random_light(rng, image, self._recipe.recolour)
+        if depth is not None:
+            depth = warped(depth, photo.size, view, shift, size, 0)
 
         moved = move_boxes(photo.boxes, view, shift)
         boxes = moved.clip(0, np.tile(size, 2))
@@ -132,9 +152,9 @@ class BatchSampler:
         centres = (moved[:, :2] + moved[:, 2:]) / 2
         is_piece = self._is_component[labels] & ((centres > 0) & (centres < size)).all(axis=1)
         keep = (is_piece | (visible >= _MIN_VISIBLE)) & (sides >= _MIN_SIDE_PX).all(axis=1)
-        known = source.known.copy()
+        known = self._known[source].copy()
         known[labels[~keep & (visible > _NEGLIGIBLE)]] = False  # Neither object nor background.
-        return _Sample(random_light(rng, image), boxes[keep], labels[keep], known)
+        return _Sample(image, depth, boxes[keep], labels[keep], known)
 
     def _focus(
         self,
@@ -145,7 +165,7 @@ class BatchSampler:
     ) -> NDArray[np.float64]:
         """A point for a crop to show: on a defect, on any object, or anywhere."""
         defects = photo.boxes[~self._is_component[labels]]
-        if len(defects) and rng.random() < _ON_A_DEFECT:
+        if len(defects) and rng.random() < self._recipe.on_a_defect:
             box = rng.choice(defects)
         elif len(photo.boxes) and rng.random() < 0.6:
             box = rng.choice(photo.boxes)

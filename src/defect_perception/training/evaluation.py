@@ -7,14 +7,25 @@ from faster_coco_eval import COCO, COCOeval_faster
 
 from defect_perception.detections import Detections
 from defect_perception.errors import InputError
+from defect_perception.inference.depth import DepthEstimator
 from defect_perception.inference.detector import Detector
-from defect_perception.inference.model_store import LabelScore, SetScore
+from defect_perception.inference.model_store import LabelScore, SetScore, load_depth_model
+from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.datasets import LabelledPhoto
+from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.recipe import Recipe
 
 SCORE_FLOOR = 0.001
 
 Row = tuple[str, float, list[float]]
+
+
+def depth_for(recipe: Recipe) -> DepthEstimator | None:
+    """On one thread of the CPU, so that it also works in a forked loader."""
+    if not recipe.depth_model:
+        return None
+    model = load_depth_model(recipe.depth_model)
+    return DepthEstimator(model, OnnxRuntimeBackend(model.graph, threads=1))
 
 
 def detect_all(detector: Detector, photos: Iterable[LabelledPhoto]) -> list[Detections]:

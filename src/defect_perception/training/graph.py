@@ -1,4 +1,9 @@
-"""Turns a torch detector into the ONNX graph that a model folder stores."""
+"""Turns a torch network into the ONNX graph that a model folder stores."""
+
+import logging
+import re
+import warnings
+from typing import NamedTuple
 
 import onnx
 import torch
@@ -6,8 +11,27 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 
+from defect_perception.inference.model_store import ModelCard, ModelInput
+
 OPSET = 18
 MAX_BOXES = 300
+
+
+class Signature(NamedTuple):
+    inputs: dict[str, Tensor]  # With an example of each.
+    outputs: tuple[str, ...]
+
+
+def detector_signature(card: ModelCard) -> Signature:
+    inputs = depth_signature(card.input).inputs
+    if card.depth_model:
+        inputs["depth"] = torch.zeros(1, card.input.height, card.input.width)
+    return Signature(inputs, ("boxes", "scores", "labels"))
+
+
+def depth_signature(size: ModelInput) -> Signature:
+    image = torch.zeros(1, size.height, size.width, 3, dtype=torch.uint8)
+    return Signature({"image": image}, ("depth",))
 
 
 class Deployed(nn.Module):
@@ -17,25 +41,29 @@ class Deployed(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        boxes, logits, _ = self.network(image)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        boxes, logits, *_ = self.network(*inputs)
         best, labels = logits.max(dim=2)
         best, cells = best.topk(min(MAX_BOXES, best.shape[1]), dim=1)
         boxes = boxes.gather(1, cells[..., None].expand(-1, -1, 4))
         return boxes, best.sigmoid(), labels.gather(1, cells).int()
 
 
-def export_graph(network: nn.Module, width: int, height: int) -> bytes:
+def export_graph(deployed: nn.Module, signature: Signature) -> bytes:
     """Static shapes. FP16, but for box decoding and ranking, where 11 bits would move boxes."""
-    program = torch.onnx.export(
-        Deployed(network).eval(),
-        (torch.zeros(1, height, width, 3, dtype=torch.uint8),),
-        input_names=["image"],
-        output_names=["boxes", "scores", "labels"],
-        opset_version=OPSET,
-        dynamo=True,
-        verbose=False,
-    )
+    # The exporter talks a great deal about its own internals.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            deployed.eval(),
+            tuple(signature.inputs.values()),
+            input_names=list(signature.inputs),
+            output_names=signature.outputs,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     model = program.model_proto
     exact = [node.name for node in model.graph.node if _needs_fp32(node)]
@@ -71,7 +99,11 @@ def _skip_round_trips(graph: onnx.GraphProto) -> None:
 
 
 def _needs_fp32(node: onnx.NodeProto) -> bool:
-    """True outside the network, and inside any module of it that is named `decode`."""
+    """True outside the network, inside any module of it that is named `decode`, and where FP16
+    overflows: in layer norms, and in the products of attention.
+    """
     notes = {entry.key: entry.value for entry in node.metadata_props}
     scopes = notes.get("pkg.torch.onnx.name_scopes", "")
-    return "'network'" not in scopes or ".decode'" in scopes
+    in_attention = re.search(r"\.attention', '\w+'\]", scopes)
+    overflows = bool(in_attention) or node.op_type == "LayerNormalization"
+    return overflows or "'network'" not in scopes or ".decode'" in scopes

@@ -1,9 +1,11 @@
 """The detection loss of a dense head, for sets that each label only some classes."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import box_iou, complete_box_iou_loss
+from torchvision.ops import box_iou
 
 from defect_perception.networks.blocks.dense_head import Predictions
 from defect_perception.training.batches import Targets
@@ -12,11 +14,19 @@ _CELLS_PER_OBJECT = 8
 _CENTRE_RADIUS_IN_CELLS = 2.5
 _OBJECT_SIZE_IN_CELLS = (2.0, 16.0)  # The longer side of what a map is asked to find.
 _SCORE_POWER, _OVERLAP_POWER = 0.5, 3.0
-_BOX_WEIGHT = 3.0
+BOX_WEIGHT = 3.0
+_DISTRIBUTION_WEIGHT = 0.2  # Relative to the box loss, as in YOLOv8.
+
+BoxLoss = Callable[[Tensor, Tensor], Tensor]
 
 
-def detection_loss(predictions: Predictions, targets: Targets) -> Tensor:
-    """Cross-entropy on the scores, whose target is the box's quality, plus CIoU on the boxes."""
+def detection_loss(
+    predictions: Predictions, targets: Targets, box_loss: BoxLoss
+) -> tuple[Tensor, Tensor]:
+    """Cross-entropy on the scores, whose target is the box's quality, plus the box loss.
+
+    Returns the sum over the cells, and the weight of the objects, by which to divide it.
+    """
     owner, quality = assign_cells(predictions, targets)
     matched = quality > 0
     labels = targets.labels.gather(1, owner).clamp(min=0)
@@ -28,9 +38,22 @@ def detection_loss(predictions: Predictions, targets: Targets) -> Tensor:
         predictions.logits, wanted, counted.float(), reduction="sum"
     )
     boxes = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
-    box_loss: Tensor = complete_box_iou_loss(predictions.boxes[matched], boxes[matched])
-    total = score_loss + _BOX_WEIGHT * (box_loss * quality[matched]).sum()
-    return total / quality.sum().clamp(min=1)
+    misfit = box_loss(predictions.boxes[matched], boxes[matched])
+    if predictions.sides is not None:
+        cells = predictions.cells.expand(len(boxes), -1, -1)[matched]
+        focal = distribution_focal_loss(predictions.sides[matched], cells, boxes[matched])
+        misfit = misfit + _DISTRIBUTION_WEIGHT * focal
+    total = score_loss + BOX_WEIGHT * (misfit * quality[matched]).sum()
+    return total, quality.sum().clamp(min=1)
+
+
+def distribution_focal_loss(sides: Tensor, cells: Tensor, boxes: Tensor) -> Tensor:
+    """[N]: cross-entropy with the two bins on either side of each true distance."""
+    bins = torch.arange(sides.shape[2], device=sides.device)
+    reach = torch.cat([cells[:, :2] - boxes[:, :2], boxes[:, 2:] - cells[:, :2]], dim=1)
+    reach = (reach / cells[:, 2:]).clamp(0, len(bins) - 1)
+    wanted = (1 - (reach[..., None] - bins).abs()).relu()
+    return -(wanted * sides.log_softmax(dim=2)).sum(dim=2).mean(dim=1)
 
 
 @torch.no_grad()

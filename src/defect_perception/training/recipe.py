@@ -1,9 +1,10 @@
 """A recipe says what to train, on which sets, and how."""
 
 from pathlib import Path
+from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
 from defect_perception.errors import SettingError, describe_invalid
 
@@ -25,30 +26,74 @@ class TrainingSet(BaseModel):
         return {*self.labels.values(), *self.absent}
 
 
-class Recipe(BaseModel):
+class Schedule(BaseModel):
+    """What the trainer reads of any recipe."""
+
     model_config = ConfigDict(extra="forbid")
 
     architecture: str
-    labels: list[str] = Field(min_length=1)
-    components: list[str] = Field(default=[], description="Labels of hardware: never alerted.")
     sets: list[TrainingSet] = Field(min_length=1)
     limits: str = Field(default="", description="What the model cannot do, for its card.")
+    learning_rate: float = Field(default=3e-3, gt=0)
+    backbone_learning_rate: float = Field(default=1.2e-3, ge=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    frozen_stages: int = Field(default=0, ge=0, description="Backbone stages that stay fixed.")
+    pretrained: bool = True
+    seed: int = Field(default=0, ge=0)
+
+
+class Recipe(Schedule):
+    options: dict[str, bool | str] = Field(default={}, description="The architecture's switches.")
+    depth_model: str = Field(default="", description="Feeds a network that takes depth.")
+    labels: list[str] = Field(min_length=1)
+    components: list[str] = Field(default=[], description="Labels that are never alerted.")
+    crew: list[str] = Field(default=[], description="Labels on people, which are never mapped.")
+    keep_labels: bool = Field(default=False, description="Keep the labels of the start model too.")
     input_width: int = Field(default=640, gt=0, multiple_of=32)
     input_height: int = Field(default=384, gt=0, multiple_of=32)
     crop_size: int = Field(default=192, gt=0, multiple_of=32)
     crops_per_step: int = Field(default=32, ge=2)
-    learning_rate: float = Field(default=3e-3, gt=0)
-    backbone_learning_rate: float = Field(default=1.2e-3, ge=0)
-    weight_decay: float = Field(default=0.05, ge=0)
-    pretrained: bool = True
-    seed: int = Field(default=0, ge=0)
+    zoom: tuple[PositiveFloat, PositiveFloat] = Field(
+        default=(0.65, 1.8), description="Relative to the scale at which a photo is detected."
+    )
+    stretch: float = Field(default=1.25, ge=1, description="The most change of aspect.")
+    mix: float = Field(default=0.0, ge=0, le=1, description="Share of crops made of two photos.")
+    upright: bool = Field(default=False, description="Never turn a photo on its side or head.")
+    recolour: float = Field(default=0.15, ge=0, le=1, description="Share of crops in any hue.")
+    on_a_defect: float = Field(default=0.85, ge=0, le=1, description="Share of crops aimed at one.")
+    temperature: float = Field(default=1.0, gt=0, description="Softens a teacher's scores.")
+    teacher_weight: float = Field(default=1.0, ge=0, description="The paper's lambda_D.")
+    lowest_threshold: float = Field(default=0.3, ge=0.05, le=0.95)
 
     @model_validator(mode="after")
-    def _uses_only_its_labels(self) -> "Recipe":
-        used = set(self.components).union(*(entry.known_labels for entry in self.sets))
+    def _is_coherent(self) -> "Recipe":
+        used = {*self.components, *self.crew}.union(*(entry.known_labels for entry in self.sets))
         if unknown := used - set(self.labels):
             raise ValueError(f"not listed under labels: {', '.join(sorted(unknown))}")
+        if self.keep_labels and not self.frozen_stages:
+            raise ValueError("keep_labels needs frozen_stages, as the branches share the first")
         return self
+
+
+class DepthRecipe(Schedule):
+    architecture: Literal["depth-lite"]
+    exact: str = Field(description="The set that `simulate --photos` made, which has true depth.")
+    input_width: int = Field(default=512, gt=0, multiple_of=32)
+    input_height: int = Field(default=288, gt=0, multiple_of=32)
+    crop_width: int = Field(default=192, gt=0, multiple_of=32, description="Crops are full height.")
+    rendered_per_step: int = Field(default=4, ge=1)
+    real_per_step: int = Field(default=4, ge=1)
+
+    @model_validator(mode="after")
+    def _has_both_kinds_of_set(self) -> "DepthRecipe":
+        if self.exact not in [entry.folder for entry in self.sets] or len(self.sets) < 2:
+            raise ValueError(f"sets must hold {self.exact}, and a real set")
+        return self
+
+
+def _validated(fields: Any) -> Recipe | DepthRecipe:
+    is_depth = isinstance(fields, dict) and fields.get("architecture") == "depth-lite"
+    return (DepthRecipe if is_depth else Recipe).model_validate(fields)
 
 
 class _Variant(BaseModel):
@@ -59,22 +104,24 @@ class _Variant(BaseModel):
     base: str
     shares: dict[str, float] = {}
 
-    def applied(self, folder: Path) -> Recipe:
-        base = Recipe.model_validate(yaml.safe_load((folder / self.base).read_bytes())).model_dump()
+    def applied(self, folder: Path) -> Recipe | DepthRecipe:
+        base = read_recipe(folder / self.base).model_dump()
         if unknown := set(self.shares) - {entry["folder"] for entry in base["sets"]}:
             raise SettingError(f"{self.base} has no set {', '.join(sorted(unknown))}")
         sets = [s | {"share": self.shares.get(s["folder"], s["share"])} for s in base["sets"]]
         kept = [entry for entry in sets if entry["share"]]
-        return Recipe.model_validate(base | {"sets": kept} | (self.model_extra or {}))
+        return _validated(base | {"sets": kept} | (self.model_extra or {}))
 
 
-def read_recipe(path: Path) -> Recipe:
+def read_recipe(path: Path) -> Recipe | DepthRecipe:
     try:
         fields = yaml.safe_load(path.read_bytes())
         if isinstance(fields, dict) and "base" in fields:
             return _Variant.model_validate(fields).applied(path.parent)
-        return Recipe.model_validate(fields)
+        return _validated(fields)
     except ValidationError as error:
         raise SettingError(f"recipe {path}: {describe_invalid(error)}") from error
+    except RecursionError as error:
+        raise SettingError(f"the recipe {path} is its own base") from error
     except (OSError, yaml.YAMLError) as error:
         raise SettingError(f"cannot read the recipe {path}: {error}") from error

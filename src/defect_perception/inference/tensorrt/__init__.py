@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 from defect_perception.errors import BackendError
-from defect_perception.inference.model_store import Model
+from defect_perception.inference.model_store import Card, Model
 from defect_perception.inference.tensorrt.cache import cached_engine
 from defect_perception.inference.tensorrt.gpu import Gpu
 from defect_perception.inference.tensorrt.runner import TensorRtBackend
@@ -24,6 +24,6 @@ def require_tensorrt() -> tuple[ModuleType, Gpu]:
 
 
 def open_tensorrt(
-    trt: ModuleType, gpu: Gpu, model: Model, log: Callable[[str], None]
+    trt: ModuleType, gpu: Gpu, model: Model[Card], log: Callable[[str], None]
 ) -> TensorRtBackend:
     return TensorRtBackend(trt, gpu, cached_engine(trt, gpu.identity, model, log))

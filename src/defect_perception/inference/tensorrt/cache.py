@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from defect_perception.errors import BackendError
 from defect_perception.files import replacing
-from defect_perception.inference.model_store import Model
+from defect_perception.inference.model_store import Card, Model
 from defect_perception.inference.tensorrt.builder import ProgressCallback, build_engine
 
 _STRONG, _WEAK = "strongly typed FP16", "weakly typed FP16"
@@ -23,7 +23,7 @@ class Engine(NamedTuple):
 def cached_engine(
     trt: ModuleType,
     gpu_identity: str,
-    model: Model,
+    model: Model[Card],
     log: Callable[[str], None],
     progress: ProgressCallback | None = None,
 ) -> Engine:
@@ -54,7 +54,7 @@ def cached_engine(
     return engine
 
 
-def _path(model: Model, *key: str) -> Path:
+def _path(model: Model[Card], *key: str) -> Path:
     digest = hashlib.sha256("\n".join([model.card.sha256, *key]).encode()).hexdigest()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "defect_perception" / "engines" / f"{digest[:24]}.engine"

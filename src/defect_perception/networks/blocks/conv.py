@@ -1,16 +1,25 @@
-"""Convolutions with batch norm and ReLU, which every back end fuses into one kernel."""
+"""Convolutions with batch norm and an activation, which every back end fuses into one kernel."""
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Conv(nn.Sequential):
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        dilation: int = 1,
+        activation: type[nn.ReLU | nn.SiLU] = nn.ReLU,
     ) -> None:
+        padding = dilation * (kernel // 2)
         super().__init__(
-            nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False),
+            nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False),
             nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
+            activation(inplace=True),
         )
 
 
@@ -19,3 +28,7 @@ class SeparableConv(nn.Sequential):
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
         super().__init__(Conv(inputs, inputs, kernel, stride, groups=inputs), Conv(inputs, outputs))
+
+
+def doubled(feature_map: Tensor, mode: str = "nearest") -> Tensor:
+    return functional.interpolate(feature_map, scale_factor=2.0, mode=mode)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from defect_perception.networks.blocks.conv import SeparableConv
 
-_PRIOR_SCORE = 0.005  # Starting near "nothing here" keeps the background from swamping early steps.
+# Starting near "nothing here" keeps the background from swamping the early steps.
+PRIOR_LOGIT = math.log(0.005 / 0.995)
 _PRIOR_SIZE_IN_CELLS = 3.0
 _MAX_LOG_SIZE = 4.0
 
@@ -18,6 +19,7 @@ class Predictions(NamedTuple):
     boxes: Tensor  # [B, cells, 4]: x1, y1, x2, y2 in pixels
     logits: Tensor  # [B, cells, labels]
     cells: Tensor  # [cells, 3]: centre x, centre y, stride
+    sides: Tensor | None = None  # [B, cells, 4, bins]: logits of each side's distance in cells
 
 
 class DenseHead(nn.Module):
@@ -40,12 +42,17 @@ class BoxDecoder(nn.Module):
         self.strides = strides
 
     def forward(self, raw: Sequence[Tensor]) -> Predictions:
-        cells = torch.cat([_cells(x, stride) for x, stride in zip(raw, self.strides, strict=True)])
-        flat = torch.cat([x.flatten(2) for x in raw], dim=2).transpose(1, 2).float()
+        cells, flat = cells_and_rows(raw, self.strides)
         stride = cells[:, 2:]
         centre = cells[:, :2] + flat[..., :2] * stride
         half = flat[..., 2:4].clamp(max=_MAX_LOG_SIZE).exp() * (stride * _PRIOR_SIZE_IN_CELLS / 2)
         return Predictions(torch.cat([centre - half, centre + half], dim=2), flat[..., 4:], cells)
+
+
+def cells_and_rows(raw: Sequence[Tensor], strides: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The cells of all maps, and their outputs as [B, cells, channels]."""
+    cells = torch.cat([_cells(x, stride) for x, stride in zip(raw, strides, strict=True)])
+    return cells, torch.cat([x.flatten(2) for x in raw], dim=2).transpose(1, 2).float()
 
 
 def _branch(width: int, label_count: int) -> nn.Module:
@@ -53,7 +60,7 @@ def _branch(width: int, label_count: int) -> nn.Module:
     assert output.bias is not None
     nn.init.normal_(output.weight, std=0.01)
     nn.init.zeros_(output.bias[:4])
-    nn.init.constant_(output.bias[4:], math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+    nn.init.constant_(output.bias[4:], PRIOR_LOGIT)
     return nn.Sequential(SeparableConv(width, width), output)
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn import functional
 
-from defect_perception.networks.blocks.conv import Conv, SeparableConv
+from defect_perception.networks.blocks.conv import Conv, SeparableConv, doubled
 
 
 class PathAggregation(nn.Module):
@@ -28,12 +27,8 @@ class PathAggregation(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         fine, middle, coarse = (conv(x) for conv, x in zip(self.lateral, maps, strict=True))
         coarse = self.context(coarse)
-        middle = self.middle_down(middle + _doubled(self.coarse_to_middle(coarse)))
-        fine = self.fine_out(fine + _doubled(self.middle_to_fine(middle)))
+        middle = self.middle_down(middle + doubled(self.coarse_to_middle(coarse)))
+        fine = self.fine_out(fine + doubled(self.middle_to_fine(middle)))
         middle = self.middle_out(middle + self.fine_to_middle(fine))
         coarse = self.coarse_out(coarse + self.middle_to_coarse(middle))
         return [fine, middle, coarse]
-
-
-def _doubled(feature_map: Tensor) -> Tensor:
-    return functional.interpolate(feature_map, scale_factor=2.0, mode="nearest")

@@ -1,0 +1,90 @@
+"""What the teacher and EIoU-NMS are worth. docs/results.md gives the method."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from defect_perception.cli.console import print_table, progress_bar
+from defect_perception.inference.model_store import Suppression
+from defect_perception.inference.models import Models
+from defect_perception.memory import keep_freed_memory
+from defect_perception.resources import share_folder
+from defect_perception.settings import Settings
+from defect_perception.training.checkpoint import Checkpoint
+from defect_perception.training.evaluation import detect_all, score
+from defect_perception.training.recipe import read_recipe
+from defect_perception.training.run import open_trainer
+from defect_perception.training.sets import load_sets
+from defect_perception.training.team import Team
+from defect_perception.training.trained_detector import TrainedDetector
+from defect_perception.training.weights import Weights
+
+RECIPE = share_folder() / "config/recipes/mobile-yolo-taught.yaml"
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def students(
+    data: Path,
+    teacher: Annotated[Path, typer.Argument(help="A run of config/recipes/dense-yolo.yaml.")],
+    steps: int = 1000,
+    temperature: Annotated[list[float], typer.Option()] = (1.0, 4.0, 40.0),
+    keep: Annotated[Path | None, typer.Option(help="Save each student's run in here.")] = None,
+):
+    """Students with and without the teacher, in step: each sees the very same batches."""
+    recipe, taught_by = read_recipe(RECIPE), Weights.load(str(teacher))
+    sets, trainers = load_sets(recipe, data), {}
+    for value in (None, *temperature):
+        own = recipe.model_copy(update={"temperature": value or 1.0})
+        name = f"T = {value:g}" if value else "no teacher"
+        trainers[name] = open_trainer(own, data, sets, Team(), teacher=value and taught_by)
+
+    first, *taught = (trainer.task for trainer in trainers.values())
+    teach = lru_cache(1)(taught[0].teach)  # The teacher costs more than all its students.
+    for task in taught:
+        task.teach = teach
+    with progress_bar() as bar:
+        for step in bar.track(range(steps)):
+            batch = first.batch(step)
+            for trainer in trainers.values():
+                trainer.step(batch, step / steps)
+
+    runs = {name: trainer.checkpoint() for name, trainer in trainers.items()}
+    for index, checkpoint in enumerate(runs.values() if keep else ()):
+        (keep / str(index)).mkdir(parents=True, exist_ok=True)
+        checkpoint.save(keep / str(index))
+    scored = [each for each in sets if each.parts.val]
+    rows = []
+    for name, checkpoint in (*runs.items(), ("the teacher", Checkpoint.load(teacher))):
+        detector = TrainedDetector(checkpoint, sets).in_torch()
+        held_out = [map50(detector, each.parts.held_out) for each in scored]
+        val = [map50(detector, each.parts.val) for each in scored]
+        rows.append((name, sum(held_out) / len(held_out), *val))
+    print_table(("mAP50", "held out, mean", *(f"{each.name} val" for each in scored)), rows)
+
+
+@app.command()
+def nms(data: Path, model: str = "mobile-yolo"):
+    """EIoU-NMS against plain NMS, on one model's boxes."""
+    detector = Models(Settings(model=model), print).main
+    sets = [each for each in load_sets(read_recipe(RECIPE), data) if each.parts.val]
+    kinds = {"EIoU-NMS, as shipped": detector.model.card.suppression}
+    for threshold in (0.35, 0.5, 0.7):
+        plain = Suppression(threshold=threshold, distance_weight=0, shape_weight=0)
+        kinds[f"plain NMS at {threshold}"] = plain
+    rows = []
+    for name, suppression in kinds.items():
+        detector.model.card.suppression = suppression
+        rows.append((name, *(map50(detector, each.parts.val) for each in sets)))
+    print_table(("mAP50", *(f"{each.name} val" for each in sets)), rows)
+
+
+def map50(detector, photos):
+    return score(photos, [found.rows() for found in detect_all(detector, photos)]).map50
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    app()

@@ -1,0 +1,5 @@
+# The student, for `--teacher` with a run of dense-yolo.yaml. The teacher's time limits the batch.
+base: mobile-yolo.yaml
+shares: {rendered: 0}
+crops_per_step: 12
+temperature: 1.0

@@ -1,0 +1,93 @@
+"""The models that the settings name, running together."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from defect_perception.detections import Detections
+from defect_perception.errors import SettingError
+from defect_perception.frame import Picture
+from defect_perception.inference.backend import Backend, open_backend
+from defect_perception.inference.depth import DepthEstimator, DepthMap
+from defect_perception.inference.detector import Detector
+from defect_perception.inference.model_store import Card, Model, load_depth_model, load_model
+from defect_perception.inference.nms import suppress
+from defect_perception.pictures import DecodedOnce
+from defect_perception.settings import OFF, Settings
+from defect_perception.timing import StageTimer
+
+
+class Models:
+    """The detector, a crew detector beside it, and depth."""
+
+    def __init__(
+        self, settings: Settings, log: Callable[[str], None], depth_aside: bool = False
+    ) -> None:
+        """With `depth_aside`, depth that no detector waits for keeps to its caller's thread."""
+
+        def opened(model: Model[Card], threads: int) -> Backend:
+            backend = open_backend(model, settings.backend, threads, log)
+            log(f"{model.name} runs on {backend.description}")
+            return backend
+
+        names = [settings.model, *[settings.crew_model] * (settings.crew_model != OFF)]
+        models = [load_model(name) for name in names]
+        cards = [model.card for model in models]
+        self.labels = tuple(label for card in cards for label in card.labels)
+        if len(set(self.labels)) < len(self.labels):
+            raise SettingError("model and crew_model have labels in common; use one of them")
+        if not all(card.crew for card in cards[1:]):
+            raise SettingError(f"crew_model {settings.crew_model} has no labels for people")
+        self.components = tuple(label for card in cards for label in card.components)
+        self._is_alerted = ~np.isin(self.labels, self.components)
+        self._is_crew = np.array([label in card.crew for card in cards for label in card.labels])
+        self._thresholds = np.array([c.thresholds[x] for c in cards for x in c.labels], np.float32)
+
+        self.depth: DepthEstimator | None = None
+        in_step = {card.depth_model for card in cards if card.depth_model}
+        if settings.depth != OFF:
+            model = load_depth_model(settings.depth)
+            threads = 1 if depth_aside and not in_step else settings.threads
+            self.depth = DepthEstimator(model, opened(model, threads))
+            if others := in_step - {model.name, settings.depth}:
+                log(f"the detector has learned from the maps of {others.pop()}, not {model.name}")
+        self.detectors = [Detector(m, opened(m, settings.threads), self.depth) for m in models]
+        self.timer: StageTimer = self.main.timer
+
+    @property
+    def main(self) -> Detector:
+        return self.detectors[0]
+
+    @property
+    def loaded(self) -> list[Model[Card]]:
+        return [user.model for user in (*self.detectors, self.depth) if user]
+
+    @property
+    def depth_in_step(self) -> DepthMap | None:
+        """The map of the last picture, if a detector has needed it."""
+        return next((each.last_depth for each in self.detectors if each.depth), None)
+
+    def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
+        picture = DecodedOnce(picture)
+        found = self.main.detect(picture, min_score)
+        for other in self.detectors[1:]:
+            with self.timer.stage("crew"):
+                found = found.joined(other.detect(picture, min_score))
+        return found
+
+    def alertable(self, detections: Detections) -> tuple[Detections, Detections]:
+        """The defects, and what is amiss with the crew: over their thresholds, and no components.
+
+        A spot that was given two labels counts once.
+        """
+        sure = detections[detections.scores >= self._thresholds[detections.labels]]
+        defects = sure[(self._is_alerted & ~self._is_crew)[sure.labels]]
+        # A helmet that scores higher overrules a bare head in the same place.
+        suppression = self.main.model.card.suppression
+        crew = suppress(sure[self._is_crew[sure.labels]], suppression, any_label=True)
+        return suppress(defects, suppression, any_label=True), crew[self._is_alerted[crew.labels]]
+
+    def close(self) -> None:
+        for user in (*self.detectors, self.depth):
+            if user:
+                user.backend.close()

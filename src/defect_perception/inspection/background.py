@@ -1,0 +1,31 @@
+"""A thread of the lowest priority, which works on the newest item that it was given."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Generic
+
+from defect_perception.inspection.mailbox import Item, Mailbox
+
+_LOWEST_PRIORITY = 19
+
+
+class Background(Generic[Item]):
+    def __init__(self, work: Callable[[Item | None], None], wake_every_s: float) -> None:
+        """`work` gets None when it wakes with nothing new."""
+        self._work, self._wake_every_s = work, wake_every_s
+        self._items: Mailbox[Item] = Mailbox()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def put(self, item: Item) -> None:
+        self._items.put(item)
+
+    def close(self) -> None:
+        self._items.close()
+        self._thread.join()
+
+    def _run(self) -> None:
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST_PRIORITY)
+        while self._items.is_open:
+            self._work(self._items.take(self._wake_every_s))

@@ -1,0 +1,1 @@
+"""YOLOv8 with a branch for monocular depth, and adaptive progressive feature fusion."""

@@ -1,0 +1,1 @@
+"""The small-target detector for crew safety."""

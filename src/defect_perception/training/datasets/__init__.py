@@ -1,0 +1,1 @@
+"""Labelled photos, from COCO, Pascal VOC and YOLO folders as labelling tools write them."""

@@ -1,0 +1,97 @@
+"""Reads a folder of labelled photos, in whichever formats it holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from defect_perception.errors import InputError
+from defect_perception.training.datasets.coco import read_coco
+from defect_perception.training.datasets.entries import Entry, Problems
+from defect_perception.training.datasets.photo import LabelledPhoto, checked
+from defect_perception.training.datasets.tree import Tree
+from defect_perception.training.datasets.voc import read_voc
+from defect_perception.training.datasets.yolo import read_yolo
+
+_READERS = {"COCO": read_coco, "Pascal VOC": read_voc, "YOLO": read_yolo}
+_ROUNDING_PX = 2.0
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    formats: list[str]
+    splits: dict[str, list[LabelledPhoto]]  # In order of name. Without a split, all is "train".
+    notes: list[str]  # What the user should know of photos without labels.
+
+    @property
+    def names(self) -> list[str]:
+        photos = (photo for photos in self.splits.values() for photo in photos)
+        return sorted({label for photo in photos for label in photo.labels})
+
+    def split(self, name: str) -> list[LabelledPhoto]:
+        if name not in self.splits:
+            raise InputError(f"{self.folder} has no '{name}' split, only {', '.join(self.splits)}")
+        return self.splits[name]
+
+    def renamed(self, renames: Mapping[str, str]) -> "Dataset":
+        splits = {
+            split: [replace(p, labels=tuple(renames.get(n, n) for n in p.labels)) for p in photos]
+            for split, photos in self.splits.items()
+        }
+        return replace(self, splits=splits)
+
+
+def read_dataset(folder: Path) -> Dataset:
+    """Raises one error that lists every broken label, by file and line."""
+    tree, problems = Tree(folder), Problems()
+    by_format = {name: found for name, read in _READERS.items() if (found := read(tree, problems))}
+    entries = [entry for found in by_format.values() for entry in found]
+    unlabelled = sorted(set(tree.photos) - {entry.photo for entry in entries})
+    notes = []
+    if unlabelled and "COCO" in by_format:  # COCO lists its empty photos. The others skip them.
+        notes.append(f"left out {_some(unlabelled)}, as no label file lists them")
+    elif unlabelled and entries:
+        notes.append(f"{_some(unlabelled)} have no label file, and count as showing no object")
+        entries += [Entry(path, str(path), [], tree.split_of(path.parent)) for path in unlabelled]
+
+    photos: dict[Path, tuple[Entry, LabelledPhoto]] = {}
+    for entry in entries:
+        with problems.at(entry.where):
+            photo = checked(entry, problems)
+            first, earlier = photos.setdefault(entry.photo, (entry, photo))
+            if not _agree(photo, earlier):
+                raise InputError(f"{first.where} labels {entry.photo.name} differently; keep one")
+            # A photo that is in two splits must not be trained on.
+            first.split = max(first.split or "", entry.split or "", key=_rank) or None
+    problems.raise_any()
+    if not any(photo.labels for _, photo in photos.values()):
+        raise InputError(
+            f"{folder} holds {len(tree.photos)} photos and no labelled object: "
+            "expected COCO (.json), Pascal VOC (.xml) or YOLO (.txt) labels"
+        )
+
+    splits: dict[str, list[LabelledPhoto]] = {}
+    for _, (entry, photo) in sorted(photos.items()):
+        splits.setdefault(entry.split or "train", []).append(photo)
+    if len(splits) == 1:  # One part is no split, whatever it is called.
+        splits = {"train": splits.popitem()[1]}
+    return Dataset(folder, list(by_format), splits, notes)
+
+
+def _rank(split: str) -> int:
+    return ("", "train", "test", "val").index(split)
+
+
+def _some(paths: list[Path]) -> str:
+    return f"{len(paths)} photos (such as {paths[0].name})"
+
+
+def _agree(photo: LabelledPhoto, other: LabelledPhoto) -> bool:
+    if photo is other:
+        return True
+    if sorted(photo.labels) != sorted(other.labels):
+        return False
+    is_near = np.abs(photo.boxes[:, None] - other.boxes).max(axis=2) <= _ROUNDING_PX
+    return bool((is_near & np.equal.outer(photo.labels, other.labels)).any(axis=1).all())

@@ -1,0 +1,30 @@
+"""Writes a model folder."""
+
+import hashlib
+from pathlib import Path
+
+from safetensors.torch import save
+from torch import nn
+
+from defect_perception.errors import ModelError
+from defect_perception.files import replacing
+from defect_perception.inference.model_store import CARD_FILE, GRAPH_FILE, WEIGHTS_FILE, Card
+
+
+def check_room(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise ModelError(f"{folder} is not empty; choose another folder")
+
+
+def write_model(folder: Path, card: Card, graph: bytes, network: nn.Module | None) -> None:
+    """The card comes last, so a folder that has one is whole."""
+    card.sha256 = hashlib.sha256(graph).hexdigest()
+    files = {GRAPH_FILE: graph}
+    if network:
+        files[WEIGHTS_FILE] = save({n: t.contiguous() for n, t in network.state_dict().items()})
+    files[CARD_FILE] = (card.model_dump_json(indent=2) + "\n").encode()
+    check_room(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        with replacing(folder / name) as path:
+            path.write_bytes(content)

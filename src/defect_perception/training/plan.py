@@ -1,0 +1,57 @@
+"""From what the user asks of `train` to a recipe, its photos and the weights to begin from."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from defect_perception.errors import SettingError
+from defect_perception.settings import Settings
+from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.fine_tuning import recipe_for
+from defect_perception.training.recipe import DepthRecipe, Recipe, read_recipe
+from defect_perception.training.sets import LoadedSet, load_set, load_sets
+from defect_perception.training.weights import Weights
+
+
+class Plan(NamedTuple):
+    recipe: Recipe | DepthRecipe
+    sets: list[LoadedSet]
+    start: Weights | None
+
+
+def plan_run(
+    data: Path,
+    recipe_file: Path | None,
+    start: str | None,
+    architecture: str | None,
+    components: Sequence[str],
+    keep_labels: bool,
+    log: Callable[[str], None],
+) -> Plan:
+    if recipe_file:
+        if architecture or components or not keep_labels:
+            raise SettingError("a recipe sets the architecture, the components and keep_labels")
+        recipe = read_recipe(recipe_file)
+        return Plan(recipe, load_sets(recipe, data), Weights.load(start) if start else None)
+    if architecture and start:
+        raise SettingError("give --architecture or --start, not both")
+
+    weights = None if architecture else Weights.load(start or Settings().model)
+    origin = weights.card if weights else architecture
+    if origin is None:
+        raise SettingError(f"{start} is a run; export it, and start from that model")
+    dataset = read_dataset(data)
+    recipe = recipe_for(dataset, origin, components, keep_labels, log)
+    loaded = load_set(recipe.sets[0], dataset)
+    trained, _, val = loaded.parts
+    counts = Counter(label for photo in trained for label in photo.labels)
+    log(f"{' and '.join(dataset.formats)}: {len(trained)} photos to train on, {len(val)} to score")
+    log("objects: " + ", ".join(f"{counts[label]} {label}" for label in recipe.labels))
+    if unscored := set(recipe.labels) - {label for photo in val for label in photo.labels}:
+        log(f"no photo is left to score {', '.join(sorted(unscored))} on")
+    if alerted := [label for label in recipe.labels if label not in recipe.components]:
+        log(f"will raise alerts: {', '.join(alerted)}; --component names those that must not")
+    for text in dataset.notes:
+        log(text)
+    return Plan(recipe, [loaded], weights)

@@ -1,0 +1,65 @@
+"""Begins a run in its folder, or takes it up again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from defect_perception.errors import SettingError
+from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
+from defect_perception.training.depth.task import DepthTask
+from defect_perception.training.detection_task import DetectionTask
+from defect_perception.training.recipe import DepthRecipe, Recipe, Schedule
+from defect_perception.training.sets import LoadedSet, check_same_split, split_digest
+from defect_perception.training.team import Team
+from defect_perception.training.trainer import Trainer
+from defect_perception.training.weights import Weights
+
+
+def earlier_checkpoint(folder: Path, recipe: Schedule, team: Team) -> Checkpoint | None:
+    is_there = team.is_leader and (folder / CHECKPOINT_FILE).exists()
+    earlier = team.from_leader(Checkpoint.load(folder) if is_there else None)
+    if earlier and earlier.state.recipe != recipe:
+        raise SettingError(
+            f"{folder} holds a run of another recipe, or with other labels; choose another folder"
+        )
+    return earlier
+
+
+def open_trainer(
+    recipe: Recipe | DepthRecipe,
+    data: Path,
+    sets: Sequence[LoadedSet],
+    team: Team,
+    earlier: Checkpoint | None = None,
+    start: Weights | None = None,
+    teacher: Weights | None = None,
+) -> Trainer:
+    """A new run begins from the weights of `start`, or else from the backbone's."""
+    taught_by = f"{teacher.architecture} ({teacher.history})" if teacher else ""
+    if earlier and earlier.state.teacher != taught_by:
+        raise SettingError(f"this run began with the teacher: {earlier.state.teacher or 'none'}")
+    if earlier:
+        begun, start = earlier, None
+        recipe = recipe.model_copy(update={"pretrained": False})  # Saves a download.
+    else:
+        begun = Checkpoint(RunState(recipe=recipe, data=data, teacher=taught_by), {})
+        begun.state.split = split_digest(sets)
+        begun.state.earlier_stages = start.history if start else ""
+        begun.state.start_card = start.card if start else None
+        if isinstance(recipe, Recipe) and recipe.keep_labels:
+            _keep_branches(begun, recipe, start)
+    begun.state.data = data.resolve()
+    check_same_split(begun.state, sets)
+    torch.manual_seed(recipe.seed)
+    if isinstance(recipe, DepthRecipe):
+        return Trainer(DepthTask(recipe, sets, start), begun, team)
+    return Trainer(DetectionTask(recipe, sets, start, teacher), begun, team)
+
+
+def _keep_branches(begun: Checkpoint, recipe: Recipe, start: Weights | None) -> None:
+    if not (start and start.card):
+        raise SettingError("keeping labels needs a model folder to start from; export that run")
+    for index, branch in enumerate(start.still_needed_beside(recipe.labels)):
+        begun.state.kept_branches.append(list(branch.labels))
+        begun.groups[f"kept/{index}"] = branch.tensors
