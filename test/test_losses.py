@@ -7,9 +7,8 @@ import pytest
 import torch
 from torchvision.ops import complete_box_iou_loss
 
-from defect_perception.networks.blocks.dense_head import Predictions
+from defect_perception.networks.predictions import Predictions, Targets
 from defect_perception.networks.small_target.eiou_loss import eiou_loss
-from defect_perception.training.batches import Targets
 from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.distillation import distillation_loss, prepare_lesson
 from defect_perception.training.evaluation import score

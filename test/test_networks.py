@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -16,17 +17,23 @@ from defect_perception.networks.depth_fusion.apff import GlobalFusion
 from defect_perception.networks.depth_fusion.coordinate_attention import CoordinateAttention
 from defect_perception.networks.depth_fusion.deformable import DeformableConv
 from defect_perception.networks.distilled_yolo.spsa import SpatialPixelAttention
+from defect_perception.networks.predictions import Targets
 from defect_perception.networks.registry import ARCHITECTURES, build_network
 from defect_perception.networks.small_target.cooccurrence import normalised_cooccurrence
-from defect_perception.training.batches import Targets
+from defect_perception.training.detection_task import whole_loss
 from defect_perception.training.graph import Deployed, Signature, export_graph
-from defect_perception.training.loss import detection_loss
+from defect_perception.training.recipe import Recipe
 from defect_perception.training.weights import Branch, Weights
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+TARGETS = Targets(
+    torch.tensor([[[10.0, 12, 40, 50]]] * 2), torch.tensor([[0], [1]]), torch.ones(2, 3).bool()
+)
 
 
 def inputs_for(network, batch=2):
@@ -46,16 +53,15 @@ def awakened(network):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_architecture_learns_with_all_its_weights(architecture):
     network = build_network(architecture, 3)
-    inputs, known = inputs_for(network).values(), torch.ones(2, 3, dtype=torch.bool)
-    targets = Targets(torch.tensor([[[10.0, 12, 40, 50]]] * 2), torch.tensor([[0], [2]]), known)
+    inputs, recipe = inputs_for(network).values(), Recipe.model_construct()
     optimizer, losses = torch.optim.Adam(network.parameters(), 1e-3), []
-    for _ in range(12):
-        predictions = network(*inputs)
-        total, objects = detection_loss(predictions, targets, network.box_loss)
+    for _ in range(20):
+        predictions = network(*inputs, truth=TARGETS)
+        loss = whole_loss(recipe, predictions, TARGETS, network.box_loss)
         optimizer.zero_grad()
-        (total / objects).backward()
+        loss.backward()
         optimizer.step()
-        losses.append((total / objects).item())
+        losses.append(loss.item())
     assert predictions.logits.shape == (2, len(predictions.cells), 3)
     assert losses[-1] < 0.8 * losses[0]
     assert all(p.grad is not None for p in network.parameters())  # torchrun insists on it.
@@ -66,6 +72,9 @@ def test_each_architecture_exports_a_graph_that_agrees_and_builds(architecture):
     network = awakened(build_network(architecture, 3))
     inputs = inputs_for(network, 1)
     graph = export_graph(Deployed(network), Signature(inputs, ("boxes", "scores", "labels")))
+    nodes = onnx.load_from_string(graph).graph.node
+    assert not {"DFT", "GridSample", "DeformConv"} & {node.op_type for node in nodes}
+    assert not any(node.domain for node in nodes)  # That would need a plugin.
     backend = OnnxRuntimeBackend(graph)
     for name, tensor in inputs.items():
         backend.inputs[name][...] = tensor.numpy()
@@ -86,7 +95,9 @@ def test_each_architecture_takes_new_labels_and_keeps_the_old_exactly(architectu
     inputs = inputs_for(old).values()
     with torch.no_grad():
         before, copied, after = (each(*inputs).logits for each in (old, new, both.network()))
-    assert torch.allclose(copied[..., 1], before[..., 1], atol=0.05)
+        old_cells = old(*inputs, truth=TARGETS).logits
+        new_cells = new(*inputs, truth=TARGETS._replace(known=TARGETS.known[:, :2])).logits
+    assert torch.allclose(new_cells[..., 1], old_cells[..., 1], atol=0.05)
     assert both.labels == ["a", "b", "c", "new"]
     kept, added = after.chunk(2, dim=1)
     assert torch.equal(kept[..., :3], before)

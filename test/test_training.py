@@ -14,6 +14,7 @@ import yaml
 
 from defect_perception.errors import InputError, ModelError, SettingError
 from defect_perception.inference.model_store import load_model
+from defect_perception.inference.tensorrt.builder import build_engine
 from defect_perception.networks.registry import build_network
 from defect_perception.training import export
 from defect_perception.training.batches import BatchSampler
@@ -27,6 +28,7 @@ from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import earlier_checkpoint, open_trainer
 from defect_perception.training.sets import load_sets
 from defect_perception.training.team import Team
+from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Weights
 from support import ROOT, lines_in, run
@@ -130,6 +132,22 @@ def test_a_run_learns_resumes_exports_and_teaches(squares, planned, tmp_path, mo
     with pytest.raises(ModelError, match="disagrees"):
         export.export_detector(Checkpoint.load(tmp_path), tmp_path / "wrong")
     assert not (tmp_path / "wrong").exists()
+
+
+def test_the_papers_detr_trains_by_its_recipe_and_builds_an_engine(squares, planned):
+    small = planned[0].model_dump(
+        include={"input_width", "input_height", "crop_size", "pretrained"}
+    )
+    own = {"labels": ["mark"], "components": [], "sets": planned[0].sets, "warm_up_steps": 1}
+    recipe = read_recipe(ROOT / "config/recipes/tinydef-detr-paper.yaml")
+    trainer = open_trainer(recipe.model_copy(update=small | own), squares, planned[1], Team())
+    batch = trainer.task.batch(1)
+    losses = [trainer.step(batch, 0.5) for _ in range(6)]
+    assert losses[-1] < losses[0]
+    assert all(p.grad is not None for p in trainer.task.network.parameters())
+    trained = TrainedDetector(trainer.checkpoint(), planned[1])
+    graph = export.export_graph(trained.deployed, trained.signature)
+    assert build_engine(pytest.importorskip("tensorrt_rtx_bindings"), graph, True)
 
 
 def test_mixed_precision_gives_nearly_the_same_loss(squares, planned):

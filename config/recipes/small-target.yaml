@@ -9,10 +9,14 @@ limits: >-
 upright: true
 zoom: [0.55, 1.5]
 on_a_defect: 0.4
+stretch: 1.6  # Its photos were squeezed into squares.
+mix: 0.6
+recolour: 0.25
 crop_size: 256
 crops_per_step: 16
 learning_rate: 0.0025
 backbone_learning_rate: 0.0005
+weight_decay: 0.1
 frozen_stages: 1
 
 sets:

@@ -35,5 +35,7 @@ def print_scores(scores: Mapping[str, SetScore], thresholds: Mapping[str, float]
         rows.append(("mean", sum(row[1] for row in rows), score.map50, score.map50_95))
         results.print(photos)
         print_table(("label", "objects", "AP50", "AP50-95"), rows)
+        if score.ap_small is not None:
+            results.print(f"AP50-95 of objects under 32 px: {score.ap_small:.3f}")
     numbered = (f"{n} {label} {x}" for n, (label, x) in enumerate(thresholds.items(), start=1))
     results.print("thresholds: " + ", ".join(numbered))

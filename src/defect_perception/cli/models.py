@@ -1,5 +1,8 @@
 """`models`, `fetch-depth` and `build-engine`."""
 
+import statistics
+import timeit
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +10,7 @@ import typer
 
 from defect_perception.cli.console import note, progress_bar, results
 from defect_perception.cli.options import with_settings
+from defect_perception.inference.backend import open_backend
 from defect_perception.inference.model_store import (
     Card,
     Model,
@@ -19,18 +23,27 @@ from defect_perception.inference.tensorrt.cache import cached_engine
 from defect_perception.inference.tensorrt.runner import TensorRtBackend
 from defect_perception.settings import OFF, Settings
 
+_TIMED_RUNS = 15
 
-def models() -> None:
-    """List the shipped models."""
+
+@with_settings(Settings, only=["backend", "threads"])
+def models(settings: Settings) -> None:
+    """List the shipped models, and time each one's network on this machine."""
+    note_once = cache(note)
     for model in map(load_any_model, shipped_models()):
         card, size = model.card, f"{len(model.graph) / 2**20:.1f} MiB"
+        backend = open_backend(model, settings.backend, settings.threads, note_once)
+        seconds = statistics.median(timeit.repeat(backend.run, number=1, repeat=_TIMED_RUNS))
         results.print(f"{model.name}: {card.kind}, {card.input.width}x{card.input.height}, {size}")
+        results.print(f"  network: {1000 * seconds:.1f} ms on {backend.description}")
+        backend.close()
         results.print(f"  trained: {card.training}")
         if isinstance(card, ModelCard):
             thresholds = (f"{label} {value}" for label, value in card.thresholds.items())
             results.print("  thresholds: " + ", ".join(thresholds))
             for photos, score in card.scores.items():
-                results.print(f"  mAP50 on {photos}: {score.map50:.3f}")
+                small = f", AP of small objects {score.ap_small:.3f}" if score.ap_small else ""
+                results.print(f"  mAP50 on {photos}: {score.map50:.3f}{small}")
         results.print(f"  limits: {card.limits}")
 
 

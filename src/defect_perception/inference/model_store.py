@@ -48,6 +48,7 @@ class SetScore(BaseModel):
     photos: int
     map50: float
     map50_95: float
+    ap_small: float | None = None  # COCO's, of objects under 32 x 32 px, if there are any.
     labels: dict[str, LabelScore]
 
 

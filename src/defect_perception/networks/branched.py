@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from defect_perception.networks.blocks.dense_head import Predictions
 from defect_perception.networks.network import Network
+from defect_perception.networks.predictions import Predictions
 
 _NEVER = -30.0  # The logit of a label that a branch does not answer for.
 
@@ -47,5 +47,5 @@ class _Join(nn.Module):
             logits.append(
                 torch.cat([never if c is None else own[..., c : c + 1] for c in columns], 2)
             )
-        boxes, _, cells, _ = zip(*branches, strict=True)
+        boxes, _, cells, *_ = zip(*branches, strict=True)
         return Predictions(torch.cat(boxes, dim=1), torch.cat(logits, dim=1), torch.cat(cells))

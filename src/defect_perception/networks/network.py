@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torchvision.ops import complete_box_iou_loss
 
-from defect_perception.networks.blocks.dense_head import Predictions
+from defect_perception.networks.predictions import Predictions, Targets
 
 _PIXEL_MEAN, _PIXEL_DEVIATION = 114.0, 58.0  # ImageNet's, averaged over the channels
 
@@ -20,8 +20,10 @@ class Network(nn.Module):
     # axes. The labels come last along each axis.
     label_axes: ClassVar[dict[str, tuple[int, ...]]] = {"head.branches.?.1.[wb]*": (0,)}
 
-    def forward(self, image: Tensor, *depth: Tensor) -> Predictions:
-        """`image` is uint8 BGR, [B, H, W, 3], with H and W multiples of 32."""
+    def forward(self, image: Tensor, *depth: Tensor, truth: Targets | None = None) -> Predictions:
+        """`image` is uint8 BGR, [B, H, W, 3], with H and W multiples of 32. Training gives the
+        `truth`, and then gets a prediction for every cell, with whatever else its loss needs.
+        """
         return self.finish(self.begin(image), *depth)
 
     def begin(self, image: Tensor) -> list[Tensor]:
@@ -46,6 +48,15 @@ def normalised(image: Tensor) -> Tensor:
 def turn_to_bgr(first: nn.Conv2d) -> None:
     """ImageNet's weights expect RGB. Turning them round once saves converting every frame."""
     first.weight.data = first.weight.data.flip(1)
+
+
+def maps_of_first_stage(image: Tensor, stage: nn.Module) -> list[Tensor]:
+    """At strides 4 and 8, for a stage whose last part halves the map."""
+    *to_quarter, to_eighth = stage.children()
+    x = normalised(image)
+    for layer in to_quarter:
+        x = layer(x)
+    return [x, to_eighth(x)]
 
 
 def with_later_stages(begun: list[Tensor], stages: Iterable[nn.Module]) -> list[Tensor]:

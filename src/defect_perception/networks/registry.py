@@ -9,12 +9,14 @@ from defect_perception.networks.distilled_yolo.student import MobileYolo
 from defect_perception.networks.distilled_yolo.teacher import DenseYolo
 from defect_perception.networks.network import Network
 from defect_perception.networks.small_target.detector import SmallTarget
+from defect_perception.networks.tinydef_detr.detector import TinyDefDetr
 
 ARCHITECTURES: dict[str, Callable[..., Network]] = {
     "mobile-yolo": MobileYolo,
     "dense-yolo": DenseYolo,
     "depth-yolo": DepthYolo,
     "small-target": SmallTarget,
+    "tinydef-detr": TinyDefDetr,
 }
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from defect_perception.frame import Pixels
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.letterbox import PADDING
+from defect_perception.networks.predictions import Targets
 from defect_perception.pictures import resize
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.augmentation import move_boxes, random_light, random_view, warped
@@ -26,12 +27,6 @@ _WHOLE_FRAME_EVERY = 4
 _NEGLIGIBLE, _MIN_VISIBLE = 0.15, 0.5
 _MIN_SIDE_PX = 3
 _NEW_PHOTOS_PER_STEP = 0.25
-
-
-class Targets(NamedTuple):
-    boxes: Tensor  # [B, most objects, 4]
-    labels: Tensor  # [B, most objects]; -1 pads
-    known: Tensor  # [B, labels]: whether the photo's set says anything about the label
 
 
 class _Sample(NamedTuple):
@@ -100,11 +95,12 @@ class BatchSampler:
         self, rng: np.random.Generator, at: tuple[int, int], size: tuple[int, ...], whole: bool
     ) -> _Sample:
         """Sometimes two photos, side by side or blended: one alone is soon learned by heart."""
+        source = rng.choice(len(self._pools), p=self._shares)  # Two sets share few known labels.
         if not self._recipe.mix or rng.random() > self._recipe.mix:
-            return self._sample(rng, at, size, whole)
+            return self._sample(rng, source, at, size, whole)
         seam = round(size[0] * rng.uniform(0.35, 0.65)) if whole or rng.random() < 0.5 else 0
         widths = (seam, size[0] - seam) if seam else (size[0], size[0])
-        first, second = (self._sample(rng, at, (width, size[1]), whole) for width in widths)
+        first, second = (self._sample(rng, source, at, (w, size[1]), whole) for w in widths)
 
         def join(one: Pixels, other: Pixels) -> Pixels:
             return np.hstack([one, other]) if seam else cv2.addWeighted(one, 0.5, other, 0.5, 0)
@@ -120,15 +116,20 @@ class BatchSampler:
         )
 
     def _sample(
-        self, rng: np.random.Generator, at: tuple[int, int], size: tuple[int, ...], whole: bool
+        self,
+        rng: np.random.Generator,
+        source: int,
+        at: tuple[int, int],
+        size: tuple[int, ...],
+        whole: bool,
     ) -> _Sample:
-        source = rng.choice(len(self._pools), p=self._shares)
         photo, (pyramid, depth) = self._pools[source].pick(rng, *at)
         labels = np.array([self._recipe.labels.index(name) for name in photo.labels], np.int64)
         photo_size, fit = np.array(photo.size), self._fit(photo)
 
         # The mean of two draws favours the middle of the range, the scale that is run most.
-        zoom = math.exp(rng.uniform(*np.log(self._recipe.zoom), size=2).mean())
+        least, most = np.log(self._recipe.zoom)
+        zoom = math.exp(np.mean(rng.uniform(least, most, 2)))
         if rng.random() < 0.1:
             zoom *= rng.uniform(0.5, 0.8)  # Hardware further away than any set shows it.
         view = random_view(rng, fit * zoom, self._recipe.stretch, self._recipe.upright)

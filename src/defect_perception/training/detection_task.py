@@ -6,13 +6,14 @@ from functools import partial
 from torch import Tensor, nn
 
 from defect_perception.errors import SettingError
-from defect_perception.networks.blocks.dense_head import Predictions
+from defect_perception.networks.predictions import Predictions, Targets
 from defect_perception.networks.registry import build_network
 from defect_perception.training.batches import BatchSampler
 from defect_perception.training.distillation import Lesson, distillation_loss, prepare_lesson
 from defect_perception.training.evaluation import depth_for
-from defect_perception.training.loss import detection_loss
+from defect_perception.training.loss import BoxLoss, detection_loss
 from defect_perception.training.recipe import Recipe
+from defect_perception.training.set_loss import set_loss
 from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
 from defect_perception.training.weights import Weights
@@ -53,14 +54,28 @@ class DetectionTask:
         return self._sampler.batch(step, rank)
 
     def loss(self, forward: Callable[..., Predictions], batch: Batch, done: float) -> Tensor:
-        recipe, predictions = self._recipe, forward(*batch.inputs)
-        total, objects = detection_loss(predictions, batch.targets, self._box_loss)
-        if self.teach:
-            taught = distillation_loss(
-                predictions, self.teach(*batch.inputs), recipe.temperature, self._box_loss
-            )
-            total = total + recipe.teacher_weight * taught
-        return total / objects
+        predictions = forward(*batch.inputs, truth=batch.targets)
+        lesson = self.teach(*batch.inputs) if self.teach else None
+        return whole_loss(self._recipe, predictions, batch.targets, self._box_loss, lesson)
+
+
+def whole_loss(
+    recipe: Recipe,
+    predictions: Predictions,
+    targets: Targets,
+    box_loss: BoxLoss,
+    lesson: Lesson | None = None,
+) -> Tensor:
+    total, objects = predictions.logits.new_zeros(()), (targets.labels >= 0).sum().clamp(min=1)
+    if recipe.one_to_many or not predictions.queries:
+        total, objects = detection_loss(predictions, targets, box_loss)
+    if lesson:
+        taught = distillation_loss(predictions, lesson, recipe.temperature, box_loss)
+        total = total + recipe.teacher_weight * taught
+    loss = total / objects
+    if predictions.queries:
+        loss = loss + set_loss(predictions.queries, targets, box_loss, recipe.one_to_many)
+    return loss
 
 
 def _lesson(teacher: nn.Module, *inputs: Tensor) -> Lesson:

@@ -15,7 +15,7 @@ from defect_perception.detections import Detections
 from defect_perception.errors import SettingError
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import survivors
-from defect_perception.networks.blocks.dense_head import Predictions
+from defect_perception.networks.predictions import Predictions
 from defect_perception.training.loss import BOX_WEIGHT, BoxLoss
 
 _LEAST_OBJECTNESS = 0.05  # Below this a cell is background, and no candidate.

@@ -54,7 +54,9 @@ def score(photos: Sequence[LabelledPhoto], found: Sequence[Sequence[Row]]) -> Se
     evaluation.accumulate()
     # [IoU threshold, label], for objects of all sizes and 100 boxes a photo
     precision = evaluation.eval["precision"][:, :, :, 0, -1].mean(axis=1)
+    of_small = evaluation.eval["precision"][:, :, :, 1, -1]  # -1 for a label that has none.
     return SetScore(
+        ap_small=round(of_small[of_small >= 0].mean(), 4) if of_small.max() >= 0 else None,
         photos=len(photos),
         map50=round(precision[0].mean(), 4),
         map50_95=round(precision.mean(), 4),

@@ -12,6 +12,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 
 from defect_perception.inference.model_store import ModelCard, ModelInput
+from defect_perception.networks.blocks.folding import folded
 
 OPSET = 18
 MAX_BOXES = 300
@@ -56,7 +57,7 @@ def export_graph(deployed: nn.Module, signature: Signature) -> bytes:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
-            deployed.eval(),
+            folded(deployed).eval(),
             tuple(signature.inputs.values()),
             input_names=list(signature.inputs),
             output_names=signature.outputs,

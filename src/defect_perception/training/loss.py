@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from defect_perception.networks.blocks.dense_head import Predictions
-from defect_perception.training.batches import Targets
+from defect_perception.networks.predictions import Predictions, Targets
 
 _CELLS_PER_OBJECT = 8
 _CENTRE_RADIUS_IN_CELLS = 2.5

@@ -36,6 +36,8 @@ class Schedule(BaseModel):
     limits: str = Field(default="", description="What the model cannot do, for its card.")
     learning_rate: float = Field(default=3e-3, gt=0)
     backbone_learning_rate: float = Field(default=1.2e-3, ge=0)
+    warm_up_steps: int = Field(default=0, ge=0, description="0 for a fiftieth of the time.")
+    final_rate: float = Field(default=0.02, ge=0, le=1, description="As a share of the peak.")
     weight_decay: float = Field(default=0.05, ge=0)
     frozen_stages: int = Field(default=0, ge=0, description="Backbone stages that stay fixed.")
     pretrained: bool = True
@@ -61,6 +63,7 @@ class Recipe(Schedule):
     upright: bool = Field(default=False, description="Never turn a photo on its side or head.")
     recolour: float = Field(default=0.15, ge=0, le=1, description="Share of crops in any hue.")
     on_a_defect: float = Field(default=0.85, ge=0, le=1, description="Share of crops aimed at one.")
+    one_to_many: bool = Field(default=True, description="A DETR learns at every cell too.")
     temperature: float = Field(default=1.0, gt=0, description="Softens a teacher's scores.")
     teacher_weight: float = Field(default=1.0, ge=0, description="The paper's lambda_D.")
     lowest_threshold: float = Field(default=0.3, ge=0.05, le=0.95)

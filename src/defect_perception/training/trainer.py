@@ -22,7 +22,6 @@ from defect_perception.training.team import Team
 
 _WARM_UP = 0.02  # This and the next are shares of the time budget.
 _FREEZE_NORMS_FROM = 0.85
-_FINAL_RATE = 0.02
 _AVERAGE_OVER = 0.06  # The share of the steps so far that the averaged weights remember.
 _MAX_GRADIENT_NORM = 10.0
 _SAVE_EVERY_S = 60.0
@@ -74,7 +73,7 @@ class Trainer:
     def step(self, batch: Batch, done: float) -> float:
         """One update, at this share of the schedule. Returns the loss."""
         for group in self._optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * _relative_rate(done)
+            group["lr"] = group["peak_lr"] * _relative_rate(self.state, done)
         # Crops and whole frames have different statistics. The last steps use the stored ones,
         # as the exported graph will.
         self._network.train(done < _FREEZE_NORMS_FROM)
@@ -151,9 +150,10 @@ def _numbers(network: nn.Module) -> list[Tensor]:
     return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
-def _relative_rate(done: float) -> float:
-    cosine = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * done)) / 2
-    return min(1.0, 0.01 + done / _WARM_UP) * cosine
+def _relative_rate(state: RunState, done: float) -> float:
+    final, warm_up_steps = state.recipe.final_rate, state.recipe.warm_up_steps
+    warm = state.step / warm_up_steps if warm_up_steps else done / _WARM_UP
+    return min(1.0, 0.01 + warm) * (final + (1 - final) * (1 + math.cos(math.pi * done)) / 2)
 
 
 def _optimizer(network: nn.Module, recipe: Schedule) -> torch.optim.Optimizer:

@@ -92,9 +92,10 @@ class Weights:
 
     def copy_backbone_into(self, network: nn.Module) -> None:
         """For another architecture on the same backbone."""
+        backbone = network.get_submodule("backbone")
+        tensors = _within("backbone.", self.branches[0].tensors)
         try:
-            tensors = _within("backbone.", self.branches[0].tensors)
-            network.get_submodule("backbone").load_state_dict(tensors)
+            backbone.load_state_dict(backbone.state_dict() | tensors)  # It may have more branches.
         except RuntimeError as error:
             raise ModelError(f"a {self.architecture} has another backbone") from error
 

@@ -13,7 +13,7 @@ class Conv(nn.Sequential):
         stride: int = 1,
         groups: int = 1,
         dilation: int = 1,
-        activation: type[nn.ReLU | nn.SiLU] = nn.ReLU,
+        activation: type[nn.ReLU | nn.SiLU | nn.Identity] = nn.ReLU,
     ) -> None:
         padding = dilation * (kernel // 2)
         super().__init__(

@@ -2,24 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from defect_perception.networks.blocks.conv import SeparableConv
+from defect_perception.networks.predictions import Predictions
 
 # Starting near "nothing here" keeps the background from swamping the early steps.
 PRIOR_LOGIT = math.log(0.005 / 0.995)
 _PRIOR_SIZE_IN_CELLS = 3.0
 _MAX_LOG_SIZE = 4.0
-
-
-class Predictions(NamedTuple):
-    boxes: Tensor  # [B, cells, 4]: x1, y1, x2, y2 in pixels
-    logits: Tensor  # [B, cells, labels]
-    cells: Tensor  # [cells, 3]: centre x, centre y, stride
-    sides: Tensor | None = None  # [B, cells, 4, bins]: logits of each side's distance in cells
 
 
 class DenseHead(nn.Module):

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from defect_perception.errors import SettingError
-from defect_perception.networks.blocks.dense_head import Predictions
 from defect_perception.networks.blocks.mobilenet import SMALL_WIDTHS, mobilenet_v3_small
 from defect_perception.networks.depth_fusion.apff import GlobalFusion, PixelFusion, RegionalFusion
 from defect_perception.networks.depth_fusion.coordinate_attention import CoordinateAttention
 from defect_perception.networks.depth_fusion.csp import Conv, csp_stages
 from defect_perception.networks.depth_fusion.head import DistributionHead
 from defect_perception.networks.depth_fusion.neck import CspNeck
-from defect_perception.networks.network import Network, normalised, with_later_stages
+from defect_perception.networks.network import Network, maps_of_first_stage, with_later_stages
+from defect_perception.networks.predictions import Predictions
 
 _STRIDES = (8, 16, 32)
 
@@ -67,12 +67,7 @@ class DepthYolo(Network):
         self.head = DistributionHead(neck_widths, _STRIDES, label_count)
 
     def begin(self, image: Tensor) -> list[Tensor]:
-        """The maps at strides 4 and 8."""
-        *to_quarter, to_eighth = self.backbone[0].children()
-        x = normalised(image)
-        for layer in to_quarter:
-            x = layer(x)
-        return [x, to_eighth(x)]
+        return maps_of_first_stage(image, self.backbone[0])
 
     def finish(self, begun: list[Tensor], *depth: Tensor) -> Predictions:
         colour = with_later_stages(begun, self.backbone)

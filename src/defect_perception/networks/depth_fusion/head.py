@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from defect_perception.networks.blocks.dense_head import PRIOR_LOGIT, Predictions, cells_and_rows
+from defect_perception.networks.blocks.dense_head import PRIOR_LOGIT, cells_and_rows
 from defect_perception.networks.depth_fusion.csp import Conv
+from defect_perception.networks.predictions import Predictions
 
 _BINS = 16
 _PRIOR_SLOPE = 0.5  # Untrained boxes reach about 1.5 cells each way, not 7.5.

@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
-from defect_perception.networks.blocks.dense_head import DenseHead, Predictions
+from defect_perception.networks.blocks.dense_head import DenseHead
 from defect_perception.networks.blocks.mobilenet import SMALL_WIDTHS, mobilenet_v3_small
 from defect_perception.networks.blocks.path_aggregation import PathAggregation
 from defect_perception.networks.network import Network, with_later_stages
+from defect_perception.networks.predictions import Predictions
 
 _STRIDES = (8, 16, 32)
 _NECK_WIDTHS = (48, 96, 128)

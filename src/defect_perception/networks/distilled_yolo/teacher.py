@@ -3,10 +3,11 @@
 import timm
 from torch import Tensor, nn
 
-from defect_perception.networks.blocks.dense_head import DenseHead, Predictions
+from defect_perception.networks.blocks.dense_head import DenseHead
 from defect_perception.networks.blocks.path_aggregation import PathAggregation
 from defect_perception.networks.distilled_yolo.spsa import SpatialPixelAttention
 from defect_perception.networks.network import Network, turn_to_bgr, with_later_stages
+from defect_perception.networks.predictions import Predictions
 
 _STRIDES = (8, 16, 32)
 _BACKBONE_WIDTHS = (256, 512, 1024)

@@ -5,8 +5,9 @@ from typing import ClassVar
 import timm
 from torch import Tensor, nn
 
-from defect_perception.networks.blocks.dense_head import DenseHead, Predictions
+from defect_perception.networks.blocks.dense_head import DenseHead
 from defect_perception.networks.network import Network, turn_to_bgr, with_later_stages
+from defect_perception.networks.predictions import Predictions
 from defect_perception.networks.small_target.cooccurrence import (
     CooccurrenceAttention,
     normalised_cooccurrence,

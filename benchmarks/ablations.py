@@ -1,5 +1,6 @@
-"""What the teacher and EIoU-NMS are worth. docs/results.md gives the method."""
+"""What each paper's parts are worth. docs/results.md gives the method."""
 
+import time
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
@@ -33,7 +34,7 @@ def students(
     temperature: Annotated[list[float], typer.Option()] = (1.0, 4.0, 40.0),
     keep: Annotated[Path | None, typer.Option(help="Save each student's run in here.")] = None,
 ):
-    """Students with and without the teacher, in step: each sees the very same batches."""
+    """Students with and without the teacher, from ImageNet's weights."""
     recipe, taught_by = read_recipe(RECIPE), Weights.load(str(teacher))
     sets, trainers = load_sets(recipe, data), {}
     for value in (None, *temperature):
@@ -41,23 +42,52 @@ def students(
         name = f"T = {value:g}" if value else "no teacher"
         trainers[name] = open_trainer(own, data, sets, Team(), teacher=value and taught_by)
 
-    first, *taught = (trainer.task for trainer in trainers.values())
+    taught = [trainer.task for trainer in trainers.values()][1:]
     teach = lru_cache(1)(taught[0].teach)  # The teacher costs more than all its students.
     for task in taught:
         task.teach = teach
+    compare(train_in_step(trainers, steps, keep) | {"the teacher": Checkpoint.load(teacher)}, sets)
+
+
+@app.command()
+def switches(
+    data: Path,
+    recipe: Path,
+    off: Annotated[list[str], typer.Option(help="An option of the architecture.")],
+    steps: int = 1000,
+    keep: Annotated[Path | None, typer.Option(help="Save both runs in here.")] = None,
+):
+    """A recipe and its twin with some switches off, both from mobile-yolo's backbone."""
+    whole, start = read_recipe(recipe), Weights.load("mobile-yolo")
+    changes = {"options": whole.options | dict.fromkeys(off, False)}
+    twin = whole.model_copy(update=changes | ({"depth_model": ""} if "depth" in off else {}))
+    sets, recipes = load_sets(whole, data), {"all on": whole, f"without {', '.join(off)}": twin}
+    trainers = {
+        name: open_trainer(r, data, sets, Team(), start=start) for name, r in recipes.items()
+    }
+    compare(train_in_step(trainers, steps, keep), sets)
+
+
+def train_in_step(trainers, steps, keep):
+    """Each sees the very same batches."""
+    first = next(iter(trainers.values())).task
     with progress_bar() as bar:
         for step in bar.track(range(steps)):
             batch = first.batch(step)
             for trainer in trainers.values():
+                started = time.monotonic()
                 trainer.step(batch, step / steps)
-
+                trainer.state.seconds += time.monotonic() - started
     runs = {name: trainer.checkpoint() for name, trainer in trainers.items()}
     for index, checkpoint in enumerate(runs.values() if keep else ()):
         (keep / str(index)).mkdir(parents=True, exist_ok=True)
         checkpoint.save(keep / str(index))
-    scored = [each for each in sets if each.parts.val]
-    rows = []
-    for name, checkpoint in (*runs.items(), ("the teacher", Checkpoint.load(teacher))):
+    return runs
+
+
+def compare(runs, sets):
+    scored, rows = [each for each in sets if each.parts.val], []
+    for name, checkpoint in runs.items():
         detector = TrainedDetector(checkpoint, sets).in_torch()
         held_out = [map50(detector, each.parts.held_out) for each in scored]
         val = [map50(detector, each.parts.val) for each in scored]

@@ -1,0 +1,1 @@
+"""TinyDef-DETR: RT-DETR with four changes for small defects."""
