@@ -72,7 +72,9 @@ def test_each_architecture_exports_a_graph_that_agrees_and_builds(architecture):
     network = awakened(build_network(architecture, 3))
     inputs = inputs_for(network, 1)
     graph = export_graph(Deployed(network), Signature(inputs, ("boxes", "scores", "labels")))
-    nodes = onnx.load_from_string(graph).graph.node
+    stored = onnx.load_from_string(graph).graph
+    nodes, constants = stored.node, {tensor.name for tensor in stored.initializer}
+    assert all(node.input[1] in constants for node in nodes if node.op_type == "Conv")
     assert not {"DFT", "GridSample", "DeformConv"} & {node.op_type for node in nodes}
     assert not any(node.domain for node in nodes)  # That would need a plugin.
     backend = OnnxRuntimeBackend(graph)

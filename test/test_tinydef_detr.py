@@ -15,10 +15,10 @@ from defect_perception.networks.registry import build_network
 from defect_perception.networks.tinydef_detr.deformable_attention import DeformableAttention
 from defect_perception.networks.tinydef_detr.denoising import noisy_copies
 from defect_perception.networks.tinydef_detr.dual_domain import (
-    DualDomainAttention,
+    DepthwiseBranches,
     FrequencyAttention,
 )
-from defect_perception.networks.tinydef_detr.edge_conv import EdgeConv
+from defect_perception.networks.tinydef_detr.edge_conv import GAIN, EdgeConv
 from defect_perception.networks.tinydef_detr.fusion import RepConv
 from defect_perception.networks.tinydef_detr.scale import SCALES, STRIDES
 from defect_perception.networks.tinydef_detr.space_to_depth import SpaceToDepth
@@ -65,7 +65,9 @@ def test_eeconv_is_four_branches_and_folds_into_one_convolution():
     horizontal = (edge.horizontal * (x[..., :1] - x[..., 2:])).sum((1, 2, 3))
     vertical = (edge.vertical * (x[..., :1, :] - x[..., 2:, :])).sum((1, 2, 3))
     plain = (edge.weight * x).sum((1, 2, 3))
-    assert torch.allclose(edge(x).flatten(), central + horizontal + vertical + plain, atol=1e-5)
+    assert torch.allclose(
+        edge(x).flatten(), GAIN * (central + horizontal + vertical) + plain, atol=1e-5
+    )
 
     single, x = fuse_conv_bn_eval(edge.folded().eval(), norm), torch.randn(2, 2, 7, 9)
     assert type(single) is nn.Conv2d and single.kernel_size == (3, 3)
@@ -93,13 +95,10 @@ def test_the_attention_without_the_dft_equals_the_papers_with_it():
 
 
 def test_the_summed_kernel_equals_four_depthwise_branches():
-    attention, x = shaken(DualDomainAttention(3, 7)), torch.randn(1, 3, 9, 11)
-    entered = attention.enter(x)
-    spatial = sum(
-        functional.conv2d(entered, k, padding="same", groups=3) for k in attention.kernels
-    )
-    wanted = attention.leave(x + spatial + attention.frequency(entered))
-    assert torch.allclose(attention(x), wanted, atol=1e-4)
+    branches, x = shaken(DepthwiseBranches(3, 7)), torch.randn(1, 3, 9, 11)
+    wanted = sum(functional.conv2d(x, k, padding="same", groups=3) for k in branches.kernels)
+    assert torch.allclose(branches(x), wanted, atol=1e-4)
+    assert torch.allclose(branches.folded()(x), wanted, atol=1e-4)
 
 
 def test_sampling_by_gather_equals_grid_sample():

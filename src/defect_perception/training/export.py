@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from defect_perception.errors import ModelError
-from defect_perception.inference.backend import Backend
+from defect_perception.inference.backend import Arrays, Backend
 from defect_perception.inference.detector import Detector
 from defect_perception.inference.model_store import ModelCard
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
@@ -48,9 +48,13 @@ def _agrees(detector: Detector, reference: Backend) -> bool:
     for name, array in detector.backend.inputs.items():
         reference.inputs[name][...] = array
     ours, theirs = ({n: x[0] for n, x in b.run().items()} for b in (detector.backend, reference))
-    # Nearly equal scores may swap places, so the best boxes need only be among the graph's.
-    best, labels = theirs["boxes"][:_COMPARED_BOXES], theirs["labels"][:_COMPARED_BOXES]
-    tolerance = 1 + _BOX_TOLERANCE * (best[:, 2:] - best[:, :2]).max(axis=1, keepdims=True)
-    is_same = np.abs(best[:, None] - ours["boxes"]).max(axis=2) < tolerance
-    are_found = (is_same & (labels[:, None] == ours["labels"])).any(axis=1).all()
-    return bool(are_found) and np.allclose(ours["scores"], theirs["scores"], atol=_SCORE_TOLERANCE)
+    return _are_among(ours, theirs) and _are_among(theirs, ours)
+
+
+def _are_among(one: Arrays, other: Arrays) -> bool:
+    """Nearly equal scores may swap places, so the best boxes need only be among the other's."""
+    boxes, scores, labels = (one[n][:_COMPARED_BOXES, None] for n in ("boxes", "scores", "labels"))
+    tolerance = 1 + _BOX_TOLERANCE * (boxes[..., 2:] - boxes[..., :2]).max(axis=2)
+    is_same = np.abs(boxes - other["boxes"]).max(axis=2) < tolerance
+    is_same &= (labels == other["labels"]) & (np.abs(scores - other["scores"]) < _SCORE_TOLERANCE)
+    return bool(is_same.any(axis=1).all())

@@ -12,7 +12,7 @@ from defect_perception.training.loss import BoxLoss
 
 _LABEL_COST, _DISTANCE_WEIGHT, _OVERLAP_WEIGHT = 2.0, 5.0, 2.0  # RT-DETR's
 _MATCHING_ALPHA, _BACKGROUND_WEIGHT = 0.25, 0.75
-_ALSO_MATCHED_IOU = 0.5
+_ON_IT_IOU, _ALSO_MATCHED_IOU = 0.3, 0.5
 BACKGROUND, PADDING = -1, -2
 
 
@@ -23,8 +23,10 @@ def set_loss(queries: Queries, targets: Targets, box_loss: BoxLoss, one_to_many:
     copied = torch.where(place // count % 2 == 0, place % count, BACKGROUND)
     copied = torch.where(targets.labels[:, place % count] < 0, PADDING, copied)
     copied = copied.expand(len(queries.denoised.boxes), -1, -1)
-    matched = match(queries.free, targets, one_to_many)
-    return _loss(queries.free, matched, targets, box_loss) + _loss(
+    # With `one_to_many`, the dense loss has taught the selection.
+    free = Answers(*(each[int(one_to_many) :] for each in queries.free))
+    matched = match(free, targets, one_to_many)
+    return _loss(free, matched, targets, box_loss) + _loss(
         queries.denoised, copied, targets, box_loss
     )
 
@@ -66,7 +68,8 @@ def _loss(answers: Answers, owners: Tensor, targets: Targets, box_loss: BoxLoss)
     quality = box_iou(predicted.detach()[:, None], wanted[:, None]).nan_to_num()[:, 0]
     scores = torch.zeros_like(answers.logits)
     scores[matched] = quality * functional.one_hot(targets.labels[which], scores.shape[3])
-    counted = (targets.known[:, None] | matched[..., None]) & (owners != PADDING)[..., None]
+    is_on_it = scores.amax(dim=3, keepdim=True) > _ON_IT_IOU  # Then it is nothing else.
+    counted = (targets.known[:, None] | is_on_it) & (owners != PADDING)[..., None]
     surprise = _BACKGROUND_WEIGHT * answers.logits.detach().sigmoid().square()
     weights = torch.where(scores > 0, scores, surprise * counted)
     of_scores = functional.binary_cross_entropy_with_logits(

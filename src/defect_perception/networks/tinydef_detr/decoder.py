@@ -14,8 +14,9 @@ from defect_perception.networks.tinydef_detr.denoising import noisy_copies
 from defect_perception.networks.tinydef_detr.scale import NOMINAL_SIDE, STRIDES, Scale
 from defect_perception.networks.tinydef_detr.transformer import FeedForward, SelfAttention
 
-_FEWEST_QUERIES = 20
+_FEWEST_QUERIES = 30
 _ANCHOR_IN_CELLS = 4
+_UNKNOWN_PENALTY = 20
 
 
 class Decoder(nn.Module):
@@ -37,7 +38,10 @@ class Decoder(nn.Module):
         anchors = torch.cat([cells[:, :2] - reach, cells[:, :2] + reach], dim=1)
         candidates = self.as_query(memory)
         count = min(len(cells), max(_FEWEST_QUERIES, len(cells) // self._scale.cells_per_query))
-        best = self.select.labels(candidates).amax(dim=2).topk(count, dim=1).indices
+        promise = self.select.labels(candidates)
+        if truth is not None:  # Objects that the set does not label must not take all the queries.
+            promise = promise - _UNKNOWN_PENALTY * ~truth.known[:, None]
+        best = promise.amax(dim=2).topk(count, dim=1).indices
         queries = candidates.gather(1, best[..., None].expand(-1, -1, candidates.shape[2]))
         selected = self.select(queries, anchors[best])
         queries, boxes, shapes = queries.detach(), selected[0].detach(), [x.shape[2:] for x in maps]

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from defect_perception.networks.blocks.conv import Conv
+from defect_perception.networks.blocks.folding import Foldable
 
 _FIRST_WEIGHT = 0.1  # Of the depthwise kernels, so that the module begins close to its residual.
 
@@ -25,23 +26,41 @@ class FrequencyAttention(nn.Module):
         return x * (gate * self.of_space(gate * mean))
 
 
+class DepthwiseBranches(Foldable):
+    """A square kernel, two strips and a point. Their outputs are summed, so the kernels can be."""
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self._size = size
+        self.kernels = nn.ParameterList(
+            torch.randn(width, 1, *shape) * _FIRST_WEIGHT / (shape[0] * shape[1]) ** 0.5
+            for shape in ((size, size), (1, size), (size, 1), (1, 1))
+        )
+
+    def kernel(self) -> Tensor:
+        return torch.stack([_centred(each, self._size) for each in self.kernels]).sum(dim=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.conv2d(x, self.kernel(), padding=self._size // 2, groups=x.shape[1])
+
+    def folded(self) -> nn.Conv2d:
+        width, size = len(self.kernels[0]), self._size
+        conv = nn.Conv2d(width, width, size, padding=size // 2, groups=width, bias=False)
+        conv.weight = nn.Parameter(self.kernel().detach())
+        return conv
+
+
 class DualDomainAttention(nn.Module):
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
         self.enter = nn.Sequential(nn.Conv2d(width, width, 1), nn.GELU())
-        self.kernels = nn.ParameterList(
-            torch.randn(width, 1, *shape) * _FIRST_WEIGHT / (shape[0] * shape[1]) ** 0.5
-            for shape in ((kernel, kernel), (1, kernel), (kernel, 1), (1, 1))
-        )
+        self.spatial = DepthwiseBranches(width, kernel)
         self.frequency = FrequencyAttention(width)
         self.leave = nn.Sequential(nn.ReLU(), nn.Conv2d(width, width, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        entered, size = self.enter(x), self.kernels[0].shape[2]
-        # The four depthwise branches are summed, so their kernels can be.
-        kernel = torch.stack([_centred(each, size) for each in self.kernels]).sum(dim=0)
-        spatial = functional.conv2d(entered, kernel, padding=size // 2, groups=len(kernel))
-        return self.leave(x + spatial + self.frequency(entered))
+        entered = self.enter(x)
+        return self.leave(x + self.spatial(entered) + self.frequency(entered))
 
 
 def _centred(kernel: Tensor, size: int) -> Tensor:

@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from defect_perception.networks.blocks.folding import Foldable
 
+GAIN = 0.25  # Eight differences add up in the centre, and Adam moves each as far as any weight.
+
 
 class EdgeConv(Foldable):
     """Takes the place of `plain`. The differences begin at 0, so trained weights still hold."""
@@ -29,7 +31,7 @@ class EdgeConv(Foldable):
         centre = functional.pad(self.central.sum((2, 3), keepdim=True), [1] * 4)
         opposed = self.central.new_tensor([1, 0, -1])
         edges = self.central - centre + self.horizontal * opposed + self.vertical * opposed[:, None]
-        return self.weight + functional.pad(edges, [self.weight.shape[2] // 2 - 1] * 4)
+        return self.weight + functional.pad(GAIN * edges, [self.weight.shape[2] // 2 - 1] * 4)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.conv2d(x, self.kernel(), **self._layout)

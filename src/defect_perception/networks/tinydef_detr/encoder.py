@@ -30,9 +30,9 @@ class HybridEncoder(nn.Module):
         self.coarse_down, self.middle_down = conv(), conv()
         self.to_middle = fusion(2 * width)
 
-        # The finest map joins as it is where SPD has added the detail of the one before it.
+        # SPD adds the detail of the map before it to the finest one, which then keeps its width.
         self.detail = SpaceToDepth(quarter, fine) if spd else None
-        self.fine_in = nn.Identity() if spd else project(fine)
+        self.fine_in = nn.BatchNorm2d(fine) if spd else project(fine)
         joined = width + (fine if spd else width)
         self.attend = CrossStageAttention(joined, scale.large_kernel) if csdmam else nn.Identity()
         self.to_fine = fusion(joined)
@@ -48,7 +48,7 @@ class HybridEncoder(nn.Module):
         coarse = self.coarse_down(self.feed_forward(tokens).transpose(1, 2).reshape(coarse.shape))
         middle = self.to_middle(torch.cat([doubled(coarse), self.middle_in(middle)], dim=1))
         middle = self.middle_down(middle)
-        fine = self.fine_in(fine + self.detail(quarter) if self.detail else fine)
+        fine = self.fine_in(fine) + (self.detail(quarter) if self.detail else 0)
         fused = [self.to_fine(self.attend(torch.cat([doubled(middle), fine], dim=1)))]
         for halve, fuse, own in zip(self.halve, self.upward, (middle, coarse), strict=True):
             fused.append(fuse(torch.cat([halve(fused[-1]), own], dim=1)))
