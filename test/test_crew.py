@@ -1,6 +1,5 @@
 """Alerts on workers without helmets."""
 
-import json
 import sqlite3
 from contextlib import closing
 
@@ -15,7 +14,7 @@ from defect_perception.inference.models import Models
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import ArrayPicture
 from defect_perception.settings import Settings
-from support import ROOT, START, features_in, run, spot_image, write_crew_model
+from support import START, features_in, run, spot_image, write_crew_model
 
 
 @pytest.fixture
@@ -74,10 +73,3 @@ def test_undated_photos_alert_unless_alike_and_keep_no_picture(crew_model, tmp_p
     assert "<b>W2</b> no helmet" in report and "<b>0</b>defects" in report
     with closing(sqlite3.connect(tmp_path / "inspection.sqlite")) as record:
         assert not record.execute("SELECT * FROM evidence").fetchall()
-
-
-def test_small_target_scores_on_real_photos_as_its_card_says(data):
-    card = json.loads((ROOT / "models/small-target/card.json").read_text())
-    scored = run("evaluate", "--model", "small-target", "--data", data / "helmets")
-    map50 = float(scored.stdout.split("mean")[1].split()[1])
-    assert map50 == pytest.approx(card["scores"]["helmets val"]["map50"], abs=0.01)

@@ -212,6 +212,7 @@ def test_a_box_stays_on_its_object_in_a_turned_photo(tmp_path, orientation, tool
         ({"a.xml": voc()[:-5]}, r"a\.xml: .*line 5"),
         ({"a.xml": voc().replace("60", "x")}, r"a\.xml, line 4: .*'x'"),
         ({"a.xml": voc(name=" ")}, r"a\.xml, line 4: a class needs a name"),
+        ({"a.xml": voc(name="a\tb")}, r"a\.xml, line 4: .* holds a control character"),
         ({"a.xml": voc(size=(100, 100))}, r"a\.xml: .*100x100, but the photo is 100x50"),
         ({"a.xml": voc(), "a.txt": "1 .1 .1 .1 .1"}, r"a\.xml labels a\.jpg differently"),
         ({"a.xml": voc(), "a.jpg": b"nothing"}, r"a\.jpg: .*not a JPEG"),

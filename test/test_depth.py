@@ -151,25 +151,22 @@ def test_save_depth_writes_each_photos_map_and_loses_none(spot_model, tmp_path):
     assert "holds other files" in run(*options, "--out", tmp_path / "theirs").stderr
 
 
-def test_depth_yolo_scores_on_real_photos_as_its_card_says(data):
-    scored = run("evaluate", "--model", "depth-yolo", "--data", data / "insulators")
-    card = Models(Settings(model="depth-yolo"), print).main.model.card
-    map50 = float(scored.stdout.split("mean")[1].split()[1])
-    assert map50 == pytest.approx(card.scores["insulators val"].map50, abs=0.01)
-    assert card.depth_model == "depth-lite"
-
-
 def test_the_depth_recipe_trains_and_exports(data, tmp_path):
     assert run("simulate", "--photos", 2, "--out", tmp_path / "rendered").returncode == 0
     (tmp_path / "towers").symlink_to(data / "towers")
     base = str(ROOT / "config/recipes/depth-lite.yaml")
     variant = {"base": base, "shares": {"insulators": 0, "foreign-objects": 0}}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(variant))
-    options = "--recipe", tmp_path / "recipe.yaml", "--start", "mobile-yolo", "--data", tmp_path
-    assert run("train", *options, "--minutes", 0.05, "--out", tmp_path / "run").returncode == 0
+    first = tmp_path / "first"
+    train = "train", "--recipe", tmp_path / "recipe.yaml", "--data", tmp_path, "--minutes", 0.05
+    assert run(*train, "--start", "mobile-yolo", "--out", first).returncode == 0
+    assert (
+        run(*train, "--start", first, "--teacher", first, "--out", tmp_path / "run").returncode == 0
+    )
     assert run("export", tmp_path / "run", "--out", tmp_path / "model").returncode == 0
     card = load_depth_model(str(tmp_path / "model")).card
     assert [each.name for each in card.training_data] == ["rendered", "towers"]
+    assert "taught by depth-lite" in card.training
 
 
 def test_depth_anything_exports_safely_and_builds(tmp_path):

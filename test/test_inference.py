@@ -73,7 +73,13 @@ def test_a_missing_model_lists_the_shipped_ones():
         load_model("mobile-yoyo")
 
 
-BUDGETS_MIB = {"mobile-yolo": 12, "depth-yolo": 7, "depth-lite": 5, "small-target": 4}
+BUDGETS_MIB = {
+    "tinydef-detr": 14,
+    "mobile-yolo": 12,
+    "depth-yolo": 7,
+    "depth-lite": 5,
+    "small-target": 4,
+}
 
 
 @pytest.mark.parametrize("name", shipped_models())
@@ -104,6 +110,23 @@ def test_a_shipped_graph_keeps_the_contract(name):
         < BUDGETS_MIB[name] * 2**20
     )
     assert all(data.credit and data.licence for data in model.card.training_data)
+
+
+@pytest.mark.parametrize("name", sorted(shipped_models().keys() - {"depth-lite"}))
+def test_a_shipped_detector_scores_on_real_photos_as_its_card_says(data, name):
+    photos, score = next(iter(load_model(name).card.scores.items()))
+    scored = run("evaluate", "--model", name, "--data", data / photos.removesuffix(" val"))
+    assert float(scored.stdout.split("mean")[1].split()[1]) == pytest.approx(score.map50, abs=0.01)
+    assert float(scored.stdout.split("32 px:")[1].split()[0]) == pytest.approx(
+        score.ap_small, abs=0.01
+    )
+
+
+def test_models_lists_each_with_its_size_scores_and_time():
+    listed = run("models").stdout
+    assert all(f"{name}: " in listed for name in BUDGETS_MIB)
+    assert listed.count(" MiB") == listed.count(" ms on ") == len(BUDGETS_MIB)
+    assert listed.count("mAP50 on insulators val") == 3
 
 
 def test_the_default_model_scores_through_inspect_as_its_card_says(data, tmp_path):

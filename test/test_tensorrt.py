@@ -47,6 +47,7 @@ def test_tensorrt_sees_fp16_convolutions_and_fp32_boxes(rtx, name):
     parser = rtx.OnnxParser(network, logger_of(rtx))
     assert parser.parse(load_any_model(name).graph)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
+    layers = [layer for layer in layers if "Erf" not in layer.name]  # An activation, and unary.
 
     def types_of(kind):
         return {layer.get_output(0).dtype for layer in layers if layer.type == kind}

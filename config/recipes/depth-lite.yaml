@@ -1,4 +1,5 @@
-# How the shipped depth-lite is trained, with `--start mobile-yolo` for its backbone.
+# How the shipped depth-lite is trained: a short run with `--start mobile-yolo` for its backbone,
+# and then a longer one with that run as both `--start` and `--teacher`.
 architecture: depth-lite
 limits: >-
   It is not distilled from Depth Anything. It has learned from the simulator's exact depth, and was

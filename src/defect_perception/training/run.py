@@ -45,7 +45,10 @@ def open_trainer(
     else:
         begun = Checkpoint(RunState(recipe=recipe, data=data, teacher=taught_by), {})
         begun.state.split = split_digest(sets)
-        begun.state.earlier_stages = start.history if start else ""
+        if start:
+            is_whole = start.architecture == recipe.architecture
+            backbone = f"the backbone of {start.architecture}"
+            begun.state.earlier_stages = start.history if is_whole else backbone
         begun.state.start_card = start.card if start else None
         if isinstance(recipe, Recipe) and recipe.keep_labels:
             _keep_branches(begun, recipe, start)
@@ -53,7 +56,7 @@ def open_trainer(
     check_same_split(begun.state, sets)
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, DepthRecipe):
-        return Trainer(DepthTask(recipe, sets, start), begun, team)
+        return Trainer(DepthTask(recipe, sets, start, teacher), begun, team)
     return Trainer(DetectionTask(recipe, sets, start, teacher), begun, team)
 
 

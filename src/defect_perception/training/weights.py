@@ -57,7 +57,8 @@ class Weights:
     def of_run(cls, checkpoint: Checkpoint) -> "Weights":
         state, recipe = checkpoint.state, checkpoint.state.recipe
         if not isinstance(recipe, Recipe):
-            raise ModelError("that is the run of a depth model, not of a detector")
+            only = Branch((), checkpoint.groups["average"])
+            return cls(recipe.architecture, {}, [only], state.history)
         kept = [
             Branch(labels, checkpoint.groups[f"kept/{index}"])
             for index, labels in enumerate(state.kept_branches)

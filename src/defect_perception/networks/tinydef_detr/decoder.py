@@ -29,6 +29,7 @@ class Decoder(nn.Module):
         self.of_box = nn.Sequential(nn.Linear(4, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
         self.layers = nn.ModuleList(_Layer(scale) for _ in range(scale.decoder_layers))
         self.select = AnswerHead(width, label_count)
+        self.decode = _Best()  # The name keeps the ranking in FP32.
         self.heads = nn.ModuleList(AnswerHead(width, label_count) for _ in self.layers)
 
     def forward(self, maps: Sequence[Tensor], truth: Targets | None) -> Predictions:
@@ -41,7 +42,7 @@ class Decoder(nn.Module):
         promise = self.select.labels(candidates)
         if truth is not None:  # Objects that the set does not label must not take all the queries.
             promise = promise - _UNKNOWN_PENALTY * ~truth.known[:, None]
-        best = promise.amax(dim=2).topk(count, dim=1).indices
+        best = self.decode(promise, count)
         queries = candidates.gather(1, best[..., None].expand(-1, -1, candidates.shape[2]))
         selected = self.select(queries, anchors[best])
         queries, boxes, shapes = queries.detach(), selected[0].detach(), [x.shape[2:] for x in maps]
@@ -75,6 +76,11 @@ class Decoder(nn.Module):
             answers.append(head(queries, boxes))
             boxes = answers[-1][0].detach()
         return answers
+
+
+class _Best(nn.Module):
+    def forward(self, logits: Tensor, count: int) -> Tensor:
+        return logits.amax(dim=2).topk(count, dim=1).indices
 
 
 class _Layer(nn.Module):

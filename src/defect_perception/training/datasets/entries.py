@@ -14,7 +14,7 @@ _SHOWN_PROBLEMS = 20
 
 
 class Shape(NamedTuple):
-    name: str
+    name: object  # JSON may give a number, or null.
     box: Sequence[float]  # x1, y1, x2, y2
     where: str  # File and line.
 

@@ -37,11 +37,14 @@ def checked(entry: Entry, problems: Problems) -> LabelledPhoto:
     if entry.shapes:
         boxes = _as_shares(boxes, entry, picture) * (picture.size * 2)
     inside = boxes.clip(0, picture.size * 2)
-    names = [unicodedata.normalize("NFC", str(shape.name)).strip() for shape in entry.shapes]
+    given = ("" if shape.name is None else str(shape.name) for shape in entry.shapes)
+    names = [unicodedata.normalize("NFC", name).strip() for name in given]
     for shape, name, box, cut in zip(entry.shapes, names, boxes, inside, strict=True):
         with problems.at(shape.where):
             if not 0 < len(name) <= _LONGEST_NAME:
                 raise InputError(f"a class needs a name of 1 to {_LONGEST_NAME} letters")
+            if any(unicodedata.category(letter) == "Cc" for letter in name):
+                raise InputError(f"the class name {name!r} holds a control character")
             if not (np.isfinite(box).all() and (box[2:] > box[:2]).all()):
                 raise InputError("the box needs a width and a height above 0")
             if not (cut[2:] > cut[:2]).all():

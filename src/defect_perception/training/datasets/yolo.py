@@ -104,7 +104,10 @@ def _names_for(labels: Path, name_lists: dict[Path, dict[int, str]]) -> dict[int
             if other := next((p for p in others if name_lists[p] != name_lists[first]), None):
                 raise InputError(f"{first} and {other} name the classes differently")
             return name_lists[first]
-    raise InputError("nothing names its classes: add a classes.txt, with one name on each line")
+    raise InputError(
+        "nothing names its classes: it needs a valid data.yaml with `names`, "
+        "or a classes.txt with one name on each line"
+    )
 
 
 def _listed_splits(

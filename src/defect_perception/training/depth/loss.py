@@ -14,7 +14,8 @@ _NEAR_WEIGHT = 2.0  # Thin, near things are few pixels, and are what matters.
 _FAR_SHARE = 0.55  # Of a real photo.
 _THIN_PX, _BROAD_PX = 7, 21
 _OWN_WEIGHT, _DOUBT_WEIGHT = 0.3, 0.18  # A pixel that no rule speaks of leans to far.
-_SURELY_FAR, _ENCLOSED, _SURELY_NEAR = -2.5, 0.5, 1.5  # Logits.
+_SURELY_FAR, _SURELY_NEAR = -2.5, 1.5  # Logits.
+_SHARPENING = 2.5
 
 
 def exact_loss(layers: Layers, exact: Tensor) -> Tensor:
@@ -30,20 +31,39 @@ def cover_of(exact: Tensor) -> Tensor:
     return (4 * (exact - _HARDWARE_FROM) + 0.5).clamp(0, 1)
 
 
-def real_loss(cover: Tensor, own: Tensor, targets: DepthTargets, trusts_near: bool) -> Tensor:
+def self_taught_loss(
+    cover: Tensor, own: Tensor, targets: DepthTargets, trusts_near: bool
+) -> Tensor:
     """`own` is the network's `cover` for the plain, mirrored photo, and a harder view must agree
-    with its sure, thin lines. Left at that, it would teach itself that all is near. So outside the
-    labelled boxes, half of any photo counts as far, and so does any broad blob.
+    with its sure, thin lines. This drifts within minutes, so it only makes the teacher.
     """
-    furthest = own.flatten(1)[:, ::7].quantile(_FAR_SHARE, dim=1)[:, None, None]
-    is_blob = _shaped(own, cv2.MORPH_OPEN, _BROAD_PX) > 0
-    is_far = ((own < furthest.clamp(min=_SURELY_FAR)) | is_blob) & ~targets.in_a_box
+    is_far = _is_far(own, targets)
     is_line = (own > _SURELY_NEAR) & (_shaped(own, cv2.MORPH_OPEN, _THIN_PX) < 0) & ~is_far
-    # Of a disc in close-up it sees only the outline at first.
-    is_enclosed = (_shaped(own, cv2.MORPH_CLOSE, _BROAD_PX) > _ENCLOSED) & targets.in_a_box
-    is_near, is_pasted = (is_line | is_enclosed) & trusts_near, cover_of(targets.pasted) == 1
-    weights = (is_far + _OWN_WEIGHT * is_near).clamp(min=_DOUBT_WEIGHT) * (targets.pasted == 0)
-    return (_entropy(cover, (is_near | is_pasted).float()) * (weights + is_pasted)).mean()
+    is_near = is_line & trusts_near
+    weights = (is_far + _OWN_WEIGHT * is_near).clamp(min=_DOUBT_WEIGHT)
+    return _real_loss(cover, is_near.float(), weights, targets)
+
+
+def taught_loss(cover: Tensor, taught: Tensor, targets: DepthTargets) -> Tensor:
+    """`taught` is a fixed teacher's `cover` for the plain photo. The target is a surer copy."""
+    # Of a disc in close-up the teacher sees only the outline.
+    filled = torch.where(targets.in_a_box, _shaped(taught, cv2.MORPH_CLOSE, _THIN_PX), taught)
+    is_far = _is_far(taught, targets)
+    wanted = (_SHARPENING * filled).sigmoid() * ~is_far
+    return _real_loss(cover, wanted, is_far.float().clamp(min=_OWN_WEIGHT), targets)
+
+
+def _is_far(cover: Tensor, targets: DepthTargets) -> Tensor:
+    """Outside the labelled boxes, half of any photo is far, and so is any broad blob."""
+    furthest = cover.flatten(1)[:, ::7].quantile(_FAR_SHARE, dim=1)[:, None, None]
+    is_blob = _shaped(cover, cv2.MORPH_OPEN, _BROAD_PX) > 0
+    return ((cover < furthest.clamp(min=_SURELY_FAR)) | is_blob) & ~targets.in_a_box
+
+
+def _real_loss(cover: Tensor, wanted: Tensor, weights: Tensor, targets: DepthTargets) -> Tensor:
+    is_pasted = cover_of(targets.pasted) == 1
+    weights = weights * (targets.pasted == 0) + is_pasted
+    return (_entropy(cover, wanted.maximum(is_pasted.float())) * weights).mean()
 
 
 def _shaped(values: Tensor, operation: int, side: int) -> Tensor:

@@ -5,9 +5,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from defect_perception.errors import SettingError
 from defect_perception.networks.depth_lite import DepthLite, Layers
 from defect_perception.training.depth.batches import DepthSampler
-from defect_perception.training.depth.loss import box_loss, exact_loss, real_loss
+from defect_perception.training.depth.loss import (
+    box_loss,
+    exact_loss,
+    self_taught_loss,
+    taught_loss,
+)
 from defect_perception.training.recipe import DepthRecipe
 from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
@@ -19,11 +25,18 @@ _BOX_WEIGHT = 0.06
 
 class DepthTask:
     def __init__(
-        self, recipe: DepthRecipe, sets: Sequence[LoadedSet], start: Weights | None = None
+        self,
+        recipe: DepthRecipe,
+        sets: Sequence[LoadedSet],
+        start: Weights | None = None,
+        teacher: Weights | None = None,
     ) -> None:
         self.network: nn.Module = DepthLite(recipe.pretrained and not start)
-        if start:
+        if start and start.architecture == recipe.architecture:
+            self.network = _network_of(start)
+        elif start:
             start.copy_backbone_into(self.network)
+        self._teacher = _network_of(teacher).eval() if teacher else None
         self._sampler = DepthSampler(recipe, sets)
 
     def batch(self, step: int, rank: int = 0) -> Batch:
@@ -31,10 +44,15 @@ class DepthTask:
 
     def loss(self, forward: Callable[..., Layers], batch: Batch, done: float) -> Tensor:
         exact, plain, _, boxes, _ = batch.targets
-        own, layers = self._own_answer(plain), forward(*batch.inputs)
+        layers = forward(*batch.inputs)
         rendered, cover = Layers(*(x[: len(exact)] for x in layers)), layers.cover[len(exact) :]
         loss = exact_loss(rendered, exact) + _BOX_WEIGHT * box_loss(cover, boxes)
-        return loss + real_loss(cover, own, batch.targets, trusts_near=done >= _SELF_TAUGHT_FROM)
+        if self._teacher:
+            with torch.no_grad():
+                taught = self._teacher.to(plain.device)(plain).cover
+            return loss + taught_loss(cover, taught, batch.targets)
+        trusts_near = done >= _SELF_TAUGHT_FROM
+        return loss + self_taught_loss(cover, self._own_answer(plain), batch.targets, trusts_near)
 
     @torch.no_grad()
     def _own_answer(self, plain: Tensor) -> Tensor:
@@ -43,3 +61,11 @@ class DepthTask:
         for module, training in was_training:
             module.training = training
         return answer
+
+
+def _network_of(weights: Weights) -> nn.Module:
+    if weights.architecture != "depth-lite":
+        raise SettingError(f"a {weights.architecture} cannot teach depth")
+    network = DepthLite()
+    network.load_state_dict(weights.branches[0].tensors)
+    return network
