@@ -4,8 +4,9 @@ architecture: depth-lite
 limits: >-
   It is not distilled from Depth Anything. It has learned from the simulator's exact depth, and was
   carried over to real photos by pasted hardware, self-training, and the rule that a labelled box
-  holds something near. It parts towers, strings and conductors from the ground. It knows little of
-  the shape of the ground, of buildings or of people, and has not been checked against real depth.
+  holds something near. It parts strings and most lattice from the ground. It loses some pale
+  towers, and takes some bushes, shadows and tree lines for hardware. It knows little of the shape
+  of the ground, of buildings or of people, and has not been checked against real depth.
 exact: rendered
 
 sets:
