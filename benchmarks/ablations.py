@@ -30,7 +30,7 @@ app = typer.Typer(add_completion=False)
 def students(
     data: Path,
     teacher: Annotated[Path, typer.Argument(help="A run of config/recipes/dense-yolo.yaml.")],
-    steps: int = 1000,
+    steps: int = 800,
     temperature: Annotated[list[float], typer.Option()] = (1.0, 4.0, 40.0),
     keep: Annotated[Path | None, typer.Option(help="Save each student's run in here.")] = None,
 ):
@@ -54,7 +54,7 @@ def switches(
     data: Path,
     recipe: Path,
     off: Annotated[list[str], typer.Option(help="An option of the architecture.")],
-    steps: int = 1000,
+    steps: int = 800,
     keep: Annotated[Path | None, typer.Option(help="Save both runs in here.")] = None,
 ):
     """A recipe and its twin with some switches off, both from mobile-yolo's backbone."""
@@ -98,7 +98,7 @@ def compare(runs, sets):
 @app.command()
 def nms(data: Path, model: str = "mobile-yolo"):
     """EIoU-NMS against plain NMS, on one model's boxes."""
-    detector = Models(Settings(model=model), print).main
+    detector = Models(Settings(model=model, depth="off"), print).main
     sets = [each for each in load_sets(read_recipe(RECIPE), data) if each.parts.val]
     kinds = {"EIoU-NMS, as shipped": detector.model.card.suppression}
     for threshold in (0.35, 0.5, 0.7):

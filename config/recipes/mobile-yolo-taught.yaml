@@ -2,4 +2,3 @@
 base: mobile-yolo.yaml
 shares: {rendered: 0}
 crops_per_step: 12
-temperature: 1.0

@@ -64,7 +64,7 @@ class Recipe(Schedule):
     recolour: float = Field(default=0.15, ge=0, le=1, description="Share of crops in any hue.")
     on_a_defect: float = Field(default=0.85, ge=0, le=1, description="Share of crops aimed at one.")
     one_to_many: bool = Field(default=True, description="A DETR learns at every cell too.")
-    temperature: float = Field(default=1.0, gt=0, description="Softens a teacher's scores.")
+    temperature: float = Field(default=4.0, gt=0, description="Softens a teacher's scores.")
     teacher_weight: float = Field(default=1.0, ge=0, description="The paper's lambda_D.")
     lowest_threshold: float = Field(default=0.3, ge=0.05, le=0.95)
 
