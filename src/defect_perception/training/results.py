@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+from itertools import zip_longest
 from pathlib import Path
 
 import matplotlib
@@ -37,14 +38,14 @@ def write_results(folder: Path, state: RunState, assessment: Assessment) -> None
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         _curves(state, assessment, names).savefig(folder / CURVES_FILE)
-        _mistakes(assessment.mistakes[:_MOST_MISTAKES], names).savefig(folder / MISTAKES_FILE)
+        _mistakes(_worst(assessment.mistakes), names).savefig(folder / MISTAKES_FILE)
 
 
 def _curves(state: RunState, assessment: Assessment, names: dict[str, str]) -> Figure:
     figure = Figure((14, 4.4), layout="tight")
     loss, precision, f2 = figure.subplots(1, 3)
     loss.plot(np.linspace(0, state.step, len(state.losses)), state.losses)
-    loss.set(xlabel="step", ylabel="loss", yscale="log", title="Training")
+    loss.set(xlabel="step", ylabel="loss", title="Training")
     for label, curve in assessment.curves.items():
         chosen = [int(np.abs(CANDIDATES - assessment.thresholds[label]).argmin())]
         precision.plot(curve.recall, curve.precision, "o-", markevery=chosen, label=names[label])
@@ -54,6 +55,12 @@ def _curves(state: RunState, assessment: Assessment, names: dict[str, str]) -> F
     f2.set(xlabel="threshold", ylabel="F2", title="Dots: the chosen thresholds", **shares)
     precision.legend(loc="lower left", fontsize="small")
     return figure
+
+
+def _worst(mistakes: list[Outcome]) -> list[Outcome]:
+    """False boxes and misses by turns, as their scores do not compare."""
+    false, missed = ([m for m in mistakes if m.is_object == kind] for kind in (False, True))
+    return [each for pair in zip_longest(false, missed) for each in pair if each][:_MOST_MISTAKES]
 
 
 def _mistakes(mistakes: list[Outcome], names: dict[str, str]) -> Figure:
