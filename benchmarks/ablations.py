@@ -98,7 +98,7 @@ def compare(runs, sets):
 @app.command()
 def nms(data: Path, model: str = "mobile-yolo"):
     """EIoU-NMS against plain NMS, on one model's boxes."""
-    detector = Models(Settings(model=model, depth="off"), print).main
+    detector = Models(Settings(model=model), print).main
     sets = [each for each in load_sets(read_recipe(RECIPE), data) if each.parts.val]
     kinds = {"EIoU-NMS, as shipped": detector.model.card.suppression}
     for threshold in (0.35, 0.5, 0.7):

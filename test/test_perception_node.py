@@ -330,6 +330,24 @@ def test_without_poses_depth_is_relative_and_never_metres(harness, start):
     assert (values.min(), values.max()) == pytest.approx((0, 1), abs=1e-5) and not metres
 
 
+@pytest.mark.parametrize("model", ["depth-yolo", "tinydef-detr"])
+def test_other_detectors_fly_and_depth_gets_its_metres(harness, start, simulated, model):
+    metres = listen(harness, Image, "depth/image")
+    calibrations = listen(harness, CameraInfo, "depth/camera_info")
+    start(model=model, image_reliability="reliable", depth_rate_hz=30.0)
+    labels = set()
+    for _ in play_bag(harness, simulated / "flight"):
+        for _, answer in harness.answers:
+            labels |= {box.results[0].hypothesis.class_id for box in answer.detections}
+            harness.wait(0.2)  # Depth has the lowest priority.
+        if metres and calibrations and "insulator" in labels:
+            break
+    first, calibration = metres[0], calibrations[0]
+    assert (first.width, first.height) == (calibration.width, calibration.height)
+    assert 5 < np.frombuffer(first.data, np.float32).min() < 25
+    assert "insulator" in labels
+
+
 def test_depth_that_is_not_finite_is_reported_and_never_published(harness, start, tmp_path):
     maps = listen(harness, Image, "depth/relative")
     start(depth=str(write_nan_depth_model(tmp_path / "nan")))

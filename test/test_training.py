@@ -30,7 +30,7 @@ from defect_perception.training.sets import load_sets
 from defect_perception.training.team import Team
 from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.trainer import Trainer
-from defect_perception.training.weights import Weights
+from defect_perception.training.weights import Branch, Weights
 from support import ROOT, lines_in, run
 
 
@@ -208,6 +208,20 @@ def test_a_class_takes_its_role_from_its_name(tmp_path, start, labels, quiet, cr
     recipe = recipe_for(read_dataset(tmp_path), load_model(start).card, [], True, print)
     found = recipe.labels, recipe.components, recipe.crew
     assert tuple(map(" ".join, found)) == (labels, quiet, crew)
+
+
+def test_a_detr_gives_its_backbone_to_any_network_but_cannot_teach(planned):
+    detr = build_network("tinydef-detr", 1).eval()
+    for tensor in detr.backbone.parameters():
+        tensor.data += 0.01
+    weights = Weights("tinydef-detr", {}, [Branch(["mark"], detr.state_dict())], "")
+    yolo = DetectionTask(*planned, start=weights).network.eval()
+    image = torch.randint(0, 256, (1, 32, 32, 3), dtype=torch.uint8)
+    assert torch.allclose(yolo.begin(image)[-1], detr.begin(image)[-1], atol=1e-4)
+    with pytest.raises(SettingError, match="no DETR"):
+        DetectionTask(*planned, teacher=weights)
+    with pytest.raises(ModelError, match="only from its run"):
+        Weights.load("depth-lite")
 
 
 def test_a_broken_label_stops_train_before_it_writes(tmp_path):

@@ -1,4 +1,4 @@
-# The paper's size and settings, for a GPU. It trained for 200,000 steps, in under 20 hours.
+# The paper's size and settings, for a GPU. Its authors trained for 200,000 steps.
 base: tinydef-detr.yaml
 options: {scale: r18}
 one_to_many: false

@@ -18,6 +18,8 @@ from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
 from defect_perception.training.weights import Weights
 
+_NO_TEACHERS = ("tinydef-detr", "depth-lite")  # They do not answer for each cell.
+
 
 class DetectionTask:
     def __init__(
@@ -27,6 +29,8 @@ class DetectionTask:
         start: Weights | None = None,
         teacher: Weights | None = None,
     ) -> None:
+        if teacher and (len(teacher.branches) > 1 or teacher.architecture in _NO_TEACHERS):
+            raise SettingError("a teacher must be one dense detector: no DETR, and no kept labels")
         if teacher and teacher.labels != recipe.labels:
             raise SettingError(f"the teacher's labels are {teacher.labels}, not {recipe.labels}")
         if teacher and teacher.takes_depth != bool(recipe.depth_model):
@@ -41,7 +45,7 @@ class DetectionTask:
                 "a recipe needs a depth_model if, and only if, its network takes one"
             )
         self._sampler = BatchSampler(recipe, sets, depth_for(recipe))
-        if start and (start.architecture, start.options) == (recipe.architecture, recipe.options):
+        if start and start.is_network_of(recipe):
             start.copy_into(network, recipe.labels)
         elif start:
             start.copy_backbone_into(network)

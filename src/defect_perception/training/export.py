@@ -18,7 +18,7 @@ from defect_perception.training.sets import check_same_split, load_sets
 from defect_perception.training.trained_detector import TrainedDetector
 
 _PROBES_PER_SET = 6
-_COMPARED_BOXES = 5
+_COMPARED_BOXES, _FOUND = 5, 0.25
 _SCORE_TOLERANCE, _BOX_TOLERANCE = 0.03, 0.03  # The latter is a share of the box's size.
 
 
@@ -52,8 +52,12 @@ def _agrees(detector: Detector, reference: Backend) -> bool:
 
 
 def _are_among(one: Arrays, other: Arrays) -> bool:
-    """Nearly equal scores may swap places, so the best boxes need only be among the other's."""
-    boxes, scores, labels = (one[n][:_COMPARED_BOXES, None] for n in ("boxes", "scores", "labels"))
+    """Nearly equal scores may swap places, so the best boxes need only be among the other's.
+    They are the best of all, and the best of each label that is found at all.
+    """
+    _, of_labels = np.unique(one["labels"][one["scores"] >= _FOUND], return_index=True)
+    best = np.union1d(of_labels, np.arange(_COMPARED_BOXES))
+    boxes, scores, labels = (one[name][best, None] for name in ("boxes", "scores", "labels"))
     tolerance = 1 + _BOX_TOLERANCE * (boxes[..., 2:] - boxes[..., :2]).max(axis=2)
     is_same = np.abs(boxes - other["boxes"]).max(axis=2) < tolerance
     is_same &= (labels == other["labels"]) & (np.abs(scores - other["scores"]) < _SCORE_TOLERANCE)

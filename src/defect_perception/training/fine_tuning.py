@@ -8,9 +8,10 @@ import numpy as np
 from defect_perception.errors import InputError, SettingError
 from defect_perception.inference.model_store import ModelCard, load_model
 from defect_perception.networks.registry import build_network
+from defect_perception.resources import share_folder
 from defect_perception.settings import Settings
 from defect_perception.training.datasets.folder import Dataset
-from defect_perception.training.recipe import Recipe, TrainingSet
+from defect_perception.training.recipe import Recipe, TrainingSet, read_recipe
 
 # The names that people give to the classes of small-target.
 _CREW_NAMES = {
@@ -71,6 +72,12 @@ def recipe_for(
         }
     elif build_network(str(start), 1).takes_depth:
         changes = {"depth_model": Settings().depth}
+    if recipe.architecture == "tinydef-detr":  # A transformer does not bear a YOLO's rates.
+        name = (
+            "tinydef-detr-paper" if card and card.options.get("scale") == "r18" else "tinydef-detr"
+        )
+        own = read_recipe(share_folder() / f"config/recipes/{name}.yaml")
+        changes |= own.model_dump(include={"learning_rate", "backbone_learning_rate"})
     recipe = recipe.model_copy(update=changes)
     return recipe.model_copy(update=_crops_for(dataset.renamed(renames), recipe, log))
 

@@ -38,6 +38,8 @@ def plan_run(
         raise SettingError("give --architecture or --start, not both")
 
     weights = None if architecture else Weights.load(start or Settings().model)
+    if weights and not weights.labels:
+        raise SettingError(f"{start} is the run of a depth model; continue it with its --recipe")
     origin = weights.card if weights else architecture
     if origin is None:
         raise SettingError(f"{start} is a run; export it, and start from that model")
@@ -50,6 +52,8 @@ def plan_run(
     log("objects: " + ", ".join(f"{counts[label]} {label}" for label in recipe.labels))
     if unscored := set(recipe.labels) - {label for photo in val for label in photo.labels}:
         log(f"no photo is left to score {', '.join(sorted(unscored))} on")
+    if not recipe.keep_labels:
+        log("the model will know only these labels")
     if alerted := [label for label in recipe.labels if label not in recipe.components]:
         log(f"will raise alerts: {', '.join(alerted)}; --component names those that must not")
     for text in dataset.notes:

@@ -46,10 +46,9 @@ def open_trainer(
         begun = Checkpoint(RunState(recipe=recipe, data=data, teacher=taught_by), {})
         begun.state.split = split_digest(sets)
         if start:
-            is_whole = start.architecture == recipe.architecture
             backbone = f"the backbone of {start.architecture}"
-            begun.state.earlier_stages = start.history if is_whole else backbone
-        begun.state.start_card = start.card if start else None
+            begun.state.earlier_stages = start.history if start.is_network_of(recipe) else backbone
+            begun.state.start_card = start.card or start.start_card
         if isinstance(recipe, Recipe) and recipe.keep_labels:
             _keep_branches(begun, recipe, start)
     begun.state.data = data.resolve()

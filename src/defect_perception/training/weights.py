@@ -1,7 +1,7 @@
 """Trained weights, from a run or a model folder, and their reuse for other labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -15,14 +15,15 @@ from defect_perception.errors import ModelError
 from defect_perception.inference.model_store import (
     WEIGHTS_FILE,
     ModelCard,
-    load_model,
+    load_any_model,
     model_folder,
 )
+from defect_perception.networks.blocks.folding import folded
 from defect_perception.networks.branched import Branched, joined_labels
 from defect_perception.networks.network import Network
 from defect_perception.networks.registry import build_network
 from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint
-from defect_perception.training.recipe import Recipe
+from defect_perception.training.recipe import Recipe, Schedule
 
 
 class Branch(NamedTuple):
@@ -37,12 +38,20 @@ class Weights:
     branches: list[Branch]
     history: str
     card: ModelCard | None = None  # Of a model folder.
+    start_card: ModelCard | None = None  # Of the model that a run began from.
 
     @classmethod
     def load(cls, name_or_folder: str) -> "Weights":
         if (Path(name_or_folder) / CHECKPOINT_FILE).is_file():
             return cls.of_run(Checkpoint.load(Path(name_or_folder)))
-        card, path = load_model(name_or_folder).card, model_folder(name_or_folder) / WEIGHTS_FILE
+        card, path = (
+            load_any_model(name_or_folder).card,
+            model_folder(name_or_folder) / WEIGHTS_FILE,
+        )
+        if not isinstance(card, ModelCard):
+            raise ModelError(
+                f"{name_or_folder} is a depth model, which continues only from its run"
+            )
         try:
             tensors = load_file(path)
         except (OSError, SafetensorError) as error:
@@ -63,12 +72,18 @@ class Weights:
             Branch(labels, checkpoint.groups[f"kept/{index}"])
             for index, labels in enumerate(state.kept_branches)
         ]
-        trained = Branch(recipe.labels, checkpoint.groups["average"])
-        return cls(recipe.architecture, recipe.options, [*kept, trained], state.history)
+        branches = [*kept, Branch(recipe.labels, checkpoint.groups["average"])]
+        return cls(
+            recipe.architecture, recipe.options, branches, state.history, None, state.start_card
+        )
 
     @property
     def labels(self) -> list[str]:
         return joined_labels([branch.labels for branch in self.branches])
+
+    def is_network_of(self, recipe: Schedule) -> bool:
+        options = recipe.options if isinstance(recipe, Recipe) else {}
+        return (self.architecture, self.options) == (recipe.architecture, options)
 
     @property
     def takes_depth(self) -> bool:
@@ -95,6 +110,9 @@ class Weights:
         """For another architecture on the same backbone."""
         backbone = network.get_submodule("backbone")
         tensors = _within("backbone.", self.branches[0].tensors)
+        if self.labels:
+            first = replace(self, branches=self.branches[:1]).network()
+            tensors = folded(first).get_submodule("backbone").state_dict()
         try:
             backbone.load_state_dict(backbone.state_dict() | tensors)  # It may have more branches.
         except RuntimeError as error:

@@ -41,7 +41,9 @@ class Decoder(nn.Module):
         count = min(len(cells), max(_FEWEST_QUERIES, len(cells) // self._scale.cells_per_query))
         promise = self.select.labels(candidates)
         if truth is not None:  # Objects that the set does not label must not take all the queries.
-            promise = promise - _UNKNOWN_PENALTY * ~truth.known[:, None]
+            every = torch.arange(promise.shape[2], device=promise.device)
+            is_wanted = truth.known | (truth.labels[..., None] == every).any(dim=1)
+            promise = promise - _UNKNOWN_PENALTY * ~is_wanted[:, None]
         best = self.decode(promise, count)
         queries = candidates.gather(1, best[..., None].expand(-1, -1, candidates.shape[2]))
         selected = self.select(queries, anchors[best])

@@ -32,7 +32,7 @@ class DepthTask:
         teacher: Weights | None = None,
     ) -> None:
         self.network: nn.Module = DepthLite(recipe.pretrained and not start)
-        if start and start.architecture == recipe.architecture:
+        if start and start.is_network_of(recipe):
             self.network = _network_of(start)
         elif start:
             start.copy_backbone_into(self.network)
