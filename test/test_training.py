@@ -142,8 +142,8 @@ def test_the_papers_detr_trains_by_its_recipe_and_builds_an_engine(squares, plan
     recipe = read_recipe(ROOT / "config/recipes/tinydef-detr-paper.yaml")
     trainer = open_trainer(recipe.model_copy(update=small | own), squares, planned[1], Team())
     batch = trainer.task.batch(1)
-    losses = [trainer.step(batch, 0.5) for _ in range(6)]
-    assert losses[-1] < losses[0]
+    losses = [trainer.step(batch, 0.5) for _ in range(30)]
+    assert np.mean(losses[-5:]) < 0.9 * np.mean(losses[:5])  # Denoising makes each step noisy.
     assert all(p.grad is not None for p in trainer.task.network.parameters())
     trained = TrainedDetector(trainer.checkpoint(), planned[1])
     graph = export.export_graph(trained.deployed, trained.signature)

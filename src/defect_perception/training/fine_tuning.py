@@ -55,6 +55,7 @@ def recipe_for(
         upright=crew == labels,
         sets=[TrainingSet(folder=".", labels=renames)],
         recolour=0,  # Rust is known by its colour.
+        zoom=(0.5, 2.0),
         on_a_defect=0.7,
         lowest_threshold=0.2,
     )
@@ -68,7 +69,7 @@ def recipe_for(
             "keep_labels": keep_labels,
             "frozen_stages": 1,
             "learning_rate": 0.004,
-            "backbone_learning_rate": 0.002,
+            "backbone_learning_rate": 0.0007,
         }
     elif build_network(str(start), 1).takes_depth:
         changes = {"depth_model": Settings().depth}
