@@ -16,6 +16,7 @@ class Network(nn.Module):
 
     backbone: nn.ModuleList  # Its stages, from the picture on.
     takes_depth = False
+    additions: ClassVar[tuple[str, ...]] = ()  # Options that a trained network may gain.
     # Tensors of the state that have an entry for each label: a pattern of their names, and those
     # axes. The labels come last along each axis.
     label_axes: ClassVar[dict[str, tuple[int, ...]]] = {"head.branches.?.1.[wb]*": (0,)}

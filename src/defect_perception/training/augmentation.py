@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.frame import Pixels
+from defect_perception.training.degradations import darkened, hazy, motion_blurred, noisy, recompressed
 
 _MAX_TILT_DEGREES = 12.0
 
@@ -64,15 +65,21 @@ def random_light(rng: np.random.Generator, image: Pixels, recolour: float) -> Pi
     image = cv2.transform(image, colour * rng.uniform(0.93, 1.07, (3, 1)))
 
     levels = np.linspace(0, 1, 256) ** (1.5 ** rng.uniform(-1, 1)) * rng.uniform(0.7, 1.25)
-    haze = rng.uniform(0, 0.35) * (rng.random() < 0.25)
-    levels = (1 - haze) * levels + haze * 0.7
     image = cv2.LUT(image, (levels.clip(0, 1) * 255).round().astype(np.uint8))
+    return _degraded(rng, image)
 
-    if rng.random() < 0.15:
+
+def _degraded(rng: np.random.Generator, image: Pixels) -> Pixels:
+    if rng.random() < 0.2:
+        image = hazy(image, rng.uniform(0, 0.6))
+    elif rng.random() < 0.1:
+        image = darkened(image, rng.uniform(0.25, 0.7))
+    if rng.random() < 0.1:
         image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.3, 1.2), sigmaY=rng.uniform(0.3, 1.2))
+    elif rng.random() < 0.1:
+        image = motion_blurred(image, rng.uniform(2, 8), rng.uniform(0, math.pi))
+    if rng.random() < 0.1:
+        image = noisy(image, rng.uniform(2, 14), rng)
     if rng.random() < 0.15:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))]
-        decoded = cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR)
-        assert decoded is not None
-        image = decoded
+        image = recompressed(image, int(rng.integers(25, 90)))
     return image

@@ -18,6 +18,7 @@ from defect_perception.pictures import resize
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.augmentation import move_boxes, random_light, random_view, warped
 from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.pasting import cut_patches, pasted
 from defect_perception.training.pool import PhotoPool
 from defect_perception.training.recipe import Recipe
 from defect_perception.training.sets import LoadedSet
@@ -51,6 +52,9 @@ class BatchSampler:
         shares = np.array([each.entry.share for each in sets])
         self._shares = shares / shares.sum()
         self._is_component = np.isin(recipe.labels, recipe.components)
+        self._zooms = [np.log(each.entry.zoom or recipe.zoom) for each in sets]
+        lent = [p for each in sets if each.entry.lends_defects for p in each.parts.trained]
+        self._patches = cut_patches(lent, recipe.components) if recipe.paste else []
 
     def batch(self, step: int, rank: int = 0) -> Batch:
         recipe = self._recipe
@@ -124,14 +128,18 @@ class BatchSampler:
         whole: bool,
     ) -> _Sample:
         photo, (pyramid, depth) = self._pools[source].pick(rng, *at)
-        labels = np.array([self._recipe.labels.index(name) for name in photo.labels], np.int64)
         photo_size, fit = np.array(photo.size), self._fit(photo)
 
         # The mean of two draws favours the middle of the range, the scale that is run most.
-        least, most = np.log(self._recipe.zoom)
+        least, most = self._zooms[source]
         zoom = math.exp(np.mean(rng.uniform(least, most, 2)))
         if rng.random() < 0.1:
             zoom *= rng.uniform(0.5, 0.8)  # Hardware further away than any set shows it.
+        image = pyramid[int(zoom > 1.2)]
+        if self._patches and rng.random() < self._recipe.paste:
+            patch = self._patches[rng.integers(len(self._patches))]
+            image, photo = pasted(rng, image, photo, patch, self._recipe.components)
+        labels = np.array([self._recipe.labels.index(name) for name in photo.labels], np.int64)
         view = random_view(rng, fit * zoom, self._recipe.stretch, self._recipe.upright)
         focus = (
             photo_size * rng.uniform(0.35, 0.65, 2)
@@ -140,7 +148,7 @@ class BatchSampler:
         )
         shift = np.array(size) * (0.5 if whole else rng.uniform(0.2, 0.8, 2)) - view @ focus
 
-        image = warped(pyramid[int(zoom > 1.2)], photo.size, view, shift, size, PADDING)
+        image = warped(image, photo.size, view, shift, size, PADDING)
         image = random_light(rng, image, self._recipe.recolour)
         if depth is not None:
             depth = warped(depth, photo.size, view, shift, size, 0)

@@ -15,6 +15,11 @@ class TrainingSet(BaseModel):
     folder: str
     labels: dict[str, str] = Field(description="The set's name for a class, and ours.")
     absent: list[str] = Field(default=[], description="Our labels that are known not to occur.")
+    background: list[str] = Field(default=[], description="Its classes that are none of ours.")
+    lends_defects: bool = Field(default=False, description="To paste onto other photos.")
+    zoom: tuple[PositiveFloat, PositiveFloat] | None = Field(
+        default=None, description="Replaces the recipe's."
+    )
     share: float = Field(default=1.0, gt=0, description="Relative share of the training crops.")
     scored: bool = Field(default=True, description="False for photos too artificial to score on.")
     credit: str = ""
@@ -60,6 +65,7 @@ class Recipe(Schedule):
     )
     stretch: float = Field(default=1.25, ge=1, description="The most change of aspect.")
     mix: float = Field(default=0.0, ge=0, le=1, description="Share of crops made of two photos.")
+    paste: float = Field(default=0.0, ge=0, le=1, description="Share of crops with a lent patch.")
     upright: bool = Field(default=False, description="Never turn a photo on its side or head.")
     recolour: float = Field(default=0.15, ge=0, le=1, description="Share of crops in any hue.")
     on_a_defect: float = Field(default=0.85, ge=0, le=1, description="Share of crops aimed at one.")

@@ -29,11 +29,12 @@ def load_sets(recipe: Schedule, data: Path) -> list[LoadedSet]:
 
 
 def load_set(entry: TrainingSet, dataset: Dataset) -> LoadedSet:
-    if unknown := set(dataset.names) - set(entry.labels):
+    if unknown := set(dataset.names) - {*entry.labels, *entry.background}:
         names = ", ".join(sorted(unknown))
         raise InputError(f"{dataset.folder} has classes that the recipe lacks: {names}")
     name = dataset.folder.resolve().name if entry.folder == "." else entry.folder
-    return LoadedSet(entry, name, divide(dataset.renamed(entry.labels), entry.scored))
+    ours = dataset.without(entry.background).renamed(entry.labels)
+    return LoadedSet(entry, name, divide(ours, entry.scored))
 
 
 def split_digest(sets: Sequence[LoadedSet]) -> str:

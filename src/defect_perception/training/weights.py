@@ -21,7 +21,7 @@ from defect_perception.inference.model_store import (
 from defect_perception.networks.blocks.folding import folded
 from defect_perception.networks.branched import Branched, joined_labels
 from defect_perception.networks.network import Network
-from defect_perception.networks.registry import build_network
+from defect_perception.networks.registry import ARCHITECTURES, build_network
 from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from defect_perception.training.recipe import Recipe, Schedule
 
@@ -83,7 +83,9 @@ class Weights:
 
     def is_network_of(self, recipe: Schedule) -> bool:
         options = recipe.options if isinstance(recipe, Recipe) else {}
-        return (self.architecture, self.options) == (recipe.architecture, options)
+        additions = getattr(ARCHITECTURES.get(self.architecture), "additions", ())
+        added = {name: True for name in additions if options.get(name)}
+        return (self.architecture, self.options | added) == (recipe.architecture, options)
 
     @property
     def takes_depth(self) -> bool:
@@ -119,11 +121,11 @@ class Weights:
             raise ModelError(f"a {self.architecture} has another backbone") from error
 
     def copy_into(self, network: Network, labels: Sequence[str]) -> None:
-        """Copies the branch that knows most of the labels. A new label keeps its fresh weights."""
+        """Copies the branch that knows most of the labels. What is new keeps its fresh weights."""
         source = max(reversed(self.branches), key=lambda b: len(set(b.labels) & set(labels)))
         shared = [label for label in labels if label in source.labels]
         for name, own in network.state_dict().items():
-            theirs = source.tensors[name]
+            theirs = source.tensors.get(name, own)
             axes = next((a for p, a in network.label_axes.items() if fnmatchcase(name, p)), ())
             own[_entries(own, axes, labels, shared)] = theirs[
                 _entries(theirs, axes, source.labels, shared)

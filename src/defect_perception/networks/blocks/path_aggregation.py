@@ -24,8 +24,10 @@ class PathAggregation(nn.Module):
         self.middle_to_coarse = SeparableConv(middle, coarse, stride=2)
         self.coarse_out = SeparableConv(coarse, coarse, 5)
 
-    def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, maps: Sequence[Tensor], detail: Tensor | None = None) -> list[Tensor]:
         fine, middle, coarse = (conv(x) for conv, x in zip(self.lateral, maps, strict=True))
+        if detail is not None:
+            fine = fine + detail
         coarse = self.context(coarse)
         middle = self.middle_down(middle + doubled(self.coarse_to_middle(coarse)))
         fine = self.fine_out(fine + doubled(self.middle_to_fine(middle)))

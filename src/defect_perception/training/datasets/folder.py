@@ -1,6 +1,6 @@
 """Reads a folder of labelled photos, in whichever formats it holds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -36,10 +36,18 @@ class Dataset:
         return self.splits[name]
 
     def renamed(self, renames: Mapping[str, str]) -> "Dataset":
-        splits = {
-            split: [replace(p, labels=tuple(renames.get(n, n) for n in p.labels)) for p in photos]
-            for split, photos in self.splits.items()
-        }
+        return self._changed(lambda p: replace(p, labels=tuple(renames.get(n, n) for n in p.labels)))
+
+    def without(self, names: Collection[str]) -> "Dataset":
+        def others(photo: LabelledPhoto) -> LabelledPhoto:
+            kept = [index for index, name in enumerate(photo.labels) if name not in names]
+            labels = tuple(photo.labels[index] for index in kept)
+            return replace(photo, boxes=photo.boxes[kept], labels=labels)
+
+        return self._changed(others)
+
+    def _changed(self, change: Callable[[LabelledPhoto], LabelledPhoto]) -> "Dataset":
+        splits = {split: list(map(change, photos)) for split, photos in self.splits.items()}
         return replace(self, splits=splits)
 
 
