@@ -15,7 +15,7 @@ def shared(*patterns):
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Power-line inspection from a drone: detections and geotagged alerts.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -29,6 +29,7 @@ setup(
     ],
     install_requires=[
         "jinja2>=3",
+        "mcap>=1.1",
         "numpy>=1.21",
         "onnx>=1.16",
         f"onnxruntime>=1.18; {NOT_ON_A_JETSON}",
@@ -44,6 +45,7 @@ setup(
         "rosbags>=0.10.10",
         "scipy>=1.8",
         "typer>=0.16",
+        "zstandard>=0.19",
     ],
     extras_require={
         "simulation": ["embreex>=2.17", "panda3d>=1.10.14"],

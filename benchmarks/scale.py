@@ -12,12 +12,14 @@ import typer
 
 from defect_perception.cli.console import print_table
 from defect_perception.geometry.fusion import Located
+from defect_perception.geometry.lens import Lens
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.exports import REPORT_FILE, write_exports
+from defect_perception.records.findings import findings_of
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
@@ -51,7 +53,7 @@ def earlier_alerts(flight, count):
 
 def frame_ms(flight, mapped):
     sensors, geotagger = Sensors(flight, "rtk"), Geotagger(Settings())
-    geotagger.camera, geotagger.alerting.world = flight.camera, flight.scene.world
+    geotagger.lens, geotagger.alerting.world = Lens(flight.camera), flight.scene.world
     geotagger.alerting.restore(list(earlier_alerts(flight, mapped)))
     readings, seconds = deque(sensors.readings), []
     for frame, found in list(noisy_boxes(flight, sensors)):
@@ -68,7 +70,7 @@ def report_rows(flight, folder):
     picture = ArrayPicture(Renderer(flight).render(flight.shots()[20]))
     recorder.store([replace(alert, picture=picture) for alert in earlier_alerts(flight, 1000)])
     started = time.perf_counter()
-    write_exports(Record(folder / RECORD_FILE), folder)
+    write_exports(findings_of(Record(folder / RECORD_FILE)), folder)
     seconds, size = time.perf_counter() - started, (folder / REPORT_FILE).stat().st_size
     return [("report and exports, 1000 defects", f"{seconds:.1f} s, {size / 1e6:.0f} MB")]
 

@@ -6,14 +6,22 @@
     model: mobile-yolo
     # A second detector, such as small-target, that watches for missing helmets; or "off".
     crew_model: "off"
+    # Look closely at the hardware, in frames over 830 px wide: "on" or "off".
+    zoom: "on"
+    # The most of the time that close looks may take.
+    zoom_share: 0.3
     # A depth model, a model folder, or "off".
     depth: depth-lite
     # The most depth maps a second.
     depth_rate_hz: 4.0
     # auto, tensorrt or onnxruntime. auto takes TensorRT where it and a GPU are present.
     backend: auto
-    # ONNX Runtime's threads; 0 is one a core, up to 4.
+    # Threads for detection; 0 is one a core, up to 4.
     threads: 0
+    # A camera's rtsp:// address, which replaces the image topics.
+    stream: ""
+    # A ROS camera calibration, which replaces camera_info.
+    calibration_file: ""
     # both, raw or compressed. Choose one if the driver offers both: it then makes only that.
     image_transport: both
     # best_effort hears every camera. reliable loses no frame, but needs a reliable publisher.
@@ -50,10 +58,15 @@
       - foreign_object=serious
       - bird_nest=minor
 
+    # The towers, as CSV, GeoJSON or KML.
+    assets: ""
+    # A tower is seen well if a 255 mm disc spans this many pixels.
+    least_disc_px: 20.0
+
     # Each flight gets a folder in here, below the node's namespace.
     record_dir: ~/inspections
-    # A node that died is carried on by one that starts within this time.
-    resume_within_s: 300.0
+    # After a crash or a battery swap, the inspection carries on within this time.
+    resume_within_s: 1800.0
 
 # Its `url` and `beside_mavros` are arguments of the launch file.
 /**/mavlink:

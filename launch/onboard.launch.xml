@@ -24,7 +24,7 @@
   <arg name="gimbal" default="gimbal" description="QuaternionStamped: the camera's FLU in ENU."/>
 
   <node pkg="defect_perception" exec="perception" name="perception" namespace="$(var namespace)"
-        output="screen">
+        output="screen" respawn="true" respawn_delay="1.0">
     <param from="$(var params)"/>
     <param name="use_sim_time" value="$(var use_sim_time)"/>
     <remap from="image" to="$(var image)"/>
@@ -36,7 +36,7 @@
   </node>
 
   <node pkg="defect_perception" exec="mavlink" name="mavlink" namespace="$(var namespace)"
-        output="screen" if="$(var mavlink)">
+        output="screen" respawn="true" respawn_delay="1.0" if="$(var mavlink)">
     <param from="$(var params)"/>
     <param name="use_sim_time" value="$(var use_sim_time)"/>
     <param name="url" value="$(var url)"/>

@@ -7,6 +7,7 @@ from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.lens import Lens
 from defect_perception.geometry.poses import BodyAttitude, Fix
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.pictures import ArrayPicture
@@ -37,7 +38,7 @@ HOVER = np.zeros((48, 3))
 class Aircraft:
     def __init__(self, site=SITE, gps_sigma=0.03):
         self.geotagger = Geotagger(Settings())
-        self.geotagger.camera = Camera.pinhole(SIZE, FOCAL)
+        self.geotagger.lens = Lens(Camera.pinhole(SIZE, FOCAL))
         self.site, self.gps_sigma, self.stamp, self.told = site, gps_sigma, START, []
 
     def fly(self, path, defects=(DEFECT,), heading=0.0, bias=0.0, gps=(0, 0, 0), step=0.1):
@@ -190,7 +191,7 @@ def test_an_alert_that_turns_out_to_be_a_mapped_defect_is_merged():
 @pytest.mark.parametrize("camera", [None, Camera.pinhole((640, 480), FOCAL)])
 def test_without_a_fitting_calibration_there_is_no_position(camera):
     aircraft = Aircraft()
-    aircraft.geotagger.camera = camera
+    aircraft.geotagger.lens = Lens(camera)
     assert [alert["geometry"] for alert in aircraft.fly(PASS).land()] == [None]
     assert "calibration" in aircraft.geotagger.obstacle
 

@@ -7,10 +7,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from defect_perception.autopilot.bridge import Bridge
-from defect_perception.autopilot.clock import BootClock
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.loopback import free_port
 from defect_perception.autopilot.telemetry import Telemetry
+from defect_perception.clocks import BootClock
 from defect_perception.geometry.poses import BodyAttitude, Fix
 from defect_perception.settings import MavlinkSettings
 

@@ -1,5 +1,6 @@
 import importlib.util
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from defect_perception.errors import BackendError
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.model_store import load_any_model, load_model, shipped_models
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.probes import disagreement
 from defect_perception.inference.tensorrt import open_tensorrt
 from defect_perception.inference.tensorrt.builder import build_engine, logger_of
 from defect_perception.inference.tensorrt.cache import cached_engine
@@ -59,21 +61,67 @@ def test_tensorrt_sees_fp16_convolutions_and_fp32_boxes(rtx, name):
     assert not types_of(rtx.LayerType.GRID_SAMPLE) and not types_of(rtx.LayerType.PLUGIN_V3)
 
 
+class Spoiled(OnnxRuntimeBackend):
+    """The true graph, with the kinds of fault that engines have had."""
+
+    def __init__(self, model, spoil):
+        super().__init__(model.graph)
+        self.spoil = spoil
+
+    def run(self):
+        return self.spoil(dict(super().run()))
+
+
+FAULTS = {
+    "moved boxes": lambda out: out | {"boxes": out["boxes"] + 12},
+    "weak scores": lambda out: out | {"scores": out["scores"] * 0.8},
+    "nothing found": lambda out: out | {"scores": out["scores"] * 0},
+    "other labels": lambda out: out | {"labels": (out["labels"] + 1) % 5},
+    "overflow": lambda out: out | {"boxes": out["boxes"] * np.nan},
+}
+
+
+def load_with(model, faulty, engine):
+    assert engine.path.stat().st_size > 1_000_000
+    return Spoiled(model, FAULTS["weak scores"] if engine.options in faulty else dict)
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_probes_pass_the_sound_graph_and_catch_each_fault(name):
+    model = load_any_model(name)
+    assert not disagreement(OnnxRuntimeBackend(model.graph), model.probes)
+    faults = FAULTS.values()
+    if model.card.kind == "depth":
+        faults = [lambda out, k=k: {"depth": out["depth"] * k} for k in (0, 0.8, np.nan)]
+    assert all(disagreement(Spoiled(model, fault), model.probes) for fault in faults)
+
+
 def test_an_engine_is_built_once_for_each_model_and_gpu(rtx):
     model, log = load_model("mobile-yolo"), []
-    first = cached_engine(rtx, "Orin sm87 x8", model, log.append)
-    assert cached_engine(rtx, "Orin sm87 x8", model, log.append) == first and len(log) == 1
+    load = partial(load_with, model, ())
+    first = cached_engine(rtx, "Orin sm87 x8", model, load, log.append)
+    assert cached_engine(rtx, "Orin sm87 x8", model, load, log.append) == first and len(log) == 1
     retrained = replace(model, card=model.card.model_copy(update={"sha256": "another"}))
     others = (
-        cached_engine(rtx, "Orin sm87 x16", model, log.append),
-        cached_engine(rtx, "Orin sm87 x8", retrained, log.append),
+        cached_engine(rtx, "Orin sm87 x16", model, load, log.append),
+        cached_engine(rtx, "Orin sm87 x8", retrained, load, log.append),
     )
     assert len({first, *others}) == len(log) == 3
 
 
+def test_a_wrong_fp16_engine_gives_way_to_fp32_and_a_wrong_one_of_those_is_refused(rtx, tmp_path):
+    model, log, halves = load_model("mobile-yolo"), [], ("strongly typed FP16", "weakly typed FP16")
+    with pytest.raises(BackendError, match=r"FP32 engine .* refused.* other boxes"):
+        cached_engine(rtx, "Orin", model, partial(load_with, model, (*halves, "FP32")), print)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    engine = cached_engine(rtx, "Orin", model, partial(load_with, model, halves), log.append)
+    assert engine.options == "FP32" and "FP16 engine of mobile-yolo is refused" in log[1]
+
+
 def test_a_graph_that_does_not_parse_leaves_no_engine(rtx, tmp_path):
-    with pytest.raises(BackendError, match="cannot parse"):
-        cached_engine(rtx, "Orin", replace(load_model("mobile-yolo"), graph=b"nonsense"), print)
+    broken = replace(load_model("mobile-yolo"), graph=b"")
+    with pytest.raises(BackendError, match="refused"):
+        cached_engine(rtx, "Orin", broken, None, print)
     assert not list(tmp_path.rglob("*.engine"))
 
 

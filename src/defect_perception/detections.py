@@ -1,6 +1,7 @@
 """What a detector found in one frame."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,15 +22,29 @@ class Detections:
     def __getitem__(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Detections":
         return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], self.names)
 
+    @classmethod
+    def chained(cls, parts: Sequence["Detections"]) -> "Detections":
+        """One after another, and so not in order of score."""
+        return cls(
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            parts[0].names,
+        )
+
+    def ranked(self) -> "Detections":
+        return self[np.argsort(-self.scores, kind="stable")]
+
     def joined(self, other: "Detections") -> "Detections":
         """With those of a detector that has other labels."""
-        both = Detections(
-            np.concatenate([self.boxes, other.boxes]),
-            np.concatenate([self.scores, other.scores]),
-            np.concatenate([self.labels, other.labels + len(self.names)]),
-            self.names + other.names,
-        )
-        return both[np.argsort(-both.scores, kind="stable")]
+        both = self.chained([self, replace(other, labels=other.labels + len(self.names))])
+        return replace(both, names=self.names + other.names).ranked()
+
+    def with_an_area(self) -> "Detections":
+        return self[np.asarray((self.boxes[:, 2:] - self.boxes[:, :2] >= 1).all(axis=1))]
+
+    def having(self, names: Sequence[str]) -> NDArray[np.bool_]:
+        return np.array([name in names for name in self.names])[self.labels]
 
     def rows(self) -> list[tuple[str, float, list[float]]]:
         """Label, score and box of each, as plain Python values."""

@@ -1,6 +1,10 @@
 """Errors whose message is meant for the user. Anything else is a bug and keeps its traceback."""
 
+import re
+
 from pydantic import ValidationError
+
+_PASSWORD = re.compile(r"(?i)(?<=://)\S*(?=@)|(?:(?<=password=)|(?<=pwd=)|(?<=token=))\S+")
 
 
 class UserError(Exception):
@@ -25,6 +29,11 @@ class RecordError(UserError):
 
 class SettingError(UserError):
     """A setting is unknown or has a bad value."""
+
+
+def without_passwords(text: str) -> str:
+    """Of any address in it. Some cameras take theirs in the path."""
+    return _PASSWORD.sub("***", text)
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -1,16 +1,78 @@
-"""Writing a file so that a crash leaves the old version or the new, never a part."""
+"""Reading the files that users write, and writing ours."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import yaml
+
+from defect_perception.errors import InputError
 
 DEPTH_MARKER = ".depth-maps"  # In a folder whose pictures we wrote, and that are no photos.
+_MOST_YAML_MB, _MOST_YAML_DEPTH = 0.1, 20
+
+
+def read_bytes(path: Path, most_mb: float) -> bytes:
+    try:
+        if (size := path.stat().st_size) > most_mb * 1e6:
+            raise InputError(f"{path} has {size / 1e6:.1f} MB; the limit is {most_mb:g}")
+        if not path.is_file():
+            raise InputError(f"{path} is not a file")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def version_of(*paths: Path) -> str:
+    """Changes if a file is replaced or written to."""
+    return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in map(os.stat, paths))
+
+
+def read_text(path: Path, most_mb: float) -> str:
+    """Any form of Unicode. A legacy code page cannot be told from another, and is refused."""
+    data = read_bytes(path, most_mb)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError as error:
+        raise InputError(f"{path} is not Unicode text; save it as UTF-8 ({error})") from error
+
+
+def read_yaml(path: Path) -> Any:
+    """The loader would take the last of two equal keys, and crawl through deep nesting."""
+    text = read_text(path, _MOST_YAML_MB)
+    try:
+        depth = 0
+        for event in yaml.parse(text):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MOST_YAML_DEPTH:
+                raise InputError(f"{path} is nested over {_MOST_YAML_DEPTH} deep")
+        return yaml.load(text, _UniqueKeys)
+    except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not YAML: {error}") from error
+
+
+class _UniqueKeys(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{name} is given twice", key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write, which takes the place of `path` if the block succeeds."""
+    """Yields a path to write, which takes the place of `path` if the block succeeds. So a crash
+    leaves the old version or the new, never a part.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial

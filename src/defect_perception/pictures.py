@@ -40,6 +40,8 @@ _ORIENTATIONS: dict[object, tuple[bool, int | None]] = {
     7: (True, -1),
     8: (True, 0),
 }
+_SMALL_BYTES = 640 * 480 * 3
+_NO_PIXELS, _DROPPED = np.zeros((2, 0, 0, 3), np.uint8)
 _JPEG_END = b"\xff\xd9"
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
@@ -57,6 +59,11 @@ def resize(image: Pixels, width: int, height: int) -> Pixels:
     return cv2.resize(image, (width, height))
 
 
+def grey_copy(picture: Picture, long_side: int) -> Pixels:
+    width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
+    return cv2.cvtColor(picture.bgr(width, height), cv2.COLOR_BGR2GRAY)
+
+
 @dataclass(frozen=True, eq=False)
 class ArrayPicture:
     pixels: Pixels
@@ -71,18 +78,52 @@ class ArrayPicture:
         return resized if self.conversion is None else cv2.cvtColor(resized, self.conversion)
 
 
+@dataclass(frozen=True, eq=False)
+class SemiPlanarPicture:
+    """NV12 or NV21, which is resized before its colour is converted."""
+
+    luma: Pixels
+    chroma: Pixels
+    conversion: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.luma.shape[1], self.luma.shape[0]
+
+    def bgr(self, width: int, height: int) -> Pixels:
+        across, down = (width + 1) // 2, (height + 1) // 2
+        planes = resize(self.luma, 2 * across, 2 * down), resize(self.chroma, across, down)
+        return resize(cv2.cvtColorTwoPlane(*planes, self.conversion), width, height)
+
+
 class DecodedOnce:
-    """A picture for several users in a row: a smaller size comes from the largest so far."""
+    """A picture for several users. It keeps a small copy for good, and a large one until told."""
 
     def __init__(self, picture: Picture) -> None:
         self.size = picture.size
         self._picture = picture
-        self._pixels: Pixels = np.zeros((0, 0, 3), np.uint8)
+        self._small = self._large = _NO_PIXELS
+
+    @classmethod
+    def of(cls, picture: Picture) -> "DecodedOnce":
+        return picture if isinstance(picture, cls) else cls(picture)
 
     def bgr(self, width: int, height: int) -> Pixels:
-        if height > self._pixels.shape[0] or width > self._pixels.shape[1]:
-            self._pixels = self._picture.bgr(width, height)
-        return resize(self._pixels, width, height)
+        for kept in (self._small, self._large):
+            if height <= kept.shape[0] and width <= kept.shape[1]:
+                pixels = resize(kept, width, height)
+                break
+        else:
+            pixels = self._picture.bgr(width, height)
+            if self._large is not _DROPPED:
+                self._large = pixels
+        if self._small.size < pixels.size <= _SMALL_BYTES:
+            self._small = pixels
+        return pixels
+
+    def drop_large(self) -> None:
+        """Frames wait as evidence, and a decoded one may have 60 MB."""
+        self._large = _DROPPED
 
 
 class CompressedPicture:
@@ -144,7 +185,8 @@ def raw_picture(message: Any) -> Picture:
     if encoding in _YUV_420:
         _check_even(message, width, height)
         pixels = _rows(message, height * 3 // 2, width)
-        return ArrayPicture(cv2.cvtColor(pixels, _YUV_420[encoding]))
+        chroma = pixels[height:].reshape(height // 2, width // 2, 2)
+        return SemiPlanarPicture(pixels[:height], chroma, _YUV_420[encoding])
     if encoding == "nv24":
         rows = _rows(message, 3 * height, message.step)
         chroma = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
 
-from defect_perception.errors import SettingError, describe_invalid
+from defect_perception.errors import SettingError, describe_invalid, without_passwords
+from defect_perception.files import read_yaml
 
 NODE_NAME = "perception"
 OFF = "off"
-_MAY_BE_OFF = ("depth", "crew_model")
+_MAY_BE_OFF = ("depth", "crew_model", "zoom")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
 _LabelSeverity = Annotated[str, Field(pattern=r"^.+=(critical|serious|minor)$")]
@@ -33,6 +33,9 @@ class Settings(_Checked):
         min_length=1,
         description="A second detector, such as small-target, that watches for missing helmets.",
     )
+    zoom: Literal["on", "off"] = Field(
+        default="on", description="Look closely at the hardware, in frames over 830 px wide."
+    )
     depth: str = Field(
         default="depth-lite", min_length=1, description="A depth model, a model folder, or off."
     )
@@ -44,9 +47,20 @@ class Settings(_Checked):
         description="What runs the model. auto takes TensorRT where it and a GPU are present.",
     )
     threads: int = Field(
-        default=0, ge=0, le=256, description="ONNX Runtime's threads; 0 is one a core, up to 4."
+        default=0,
+        ge=0,
+        le=256,
+        description="Threads for detection. 0 is one a core: up to 4 in the node, and 8 offline.",
     )
 
+    assets: str = Field(default="", description="The towers, as CSV, GeoJSON or KML.")
+    least_disc_px: float = Field(
+        default=20.0, gt=0, description="A tower is seen well if a 255 mm disc spans this much."
+    )
+
+    calibration_file: str = Field(
+        default="", description="A ROS camera calibration, which replaces camera_info."
+    )
     camera_mount: Literal["auto", "gimbal", "fixed"] = Field(
         default="auto",
         description="What turns the camera. auto means a gimbal from its first message on.",
@@ -120,9 +134,21 @@ class InspectSettings(Settings):
         default="auto",
         description="What GimbalYawDegree in a DJI photo counts from. auto goes by the camera.",
     )
+    clock_offset_s: float = Field(
+        default=0.0,
+        ge=-2e9,
+        le=2e9,
+        description="With --poses: added to a photo's time to get UTC; -7200 for a clock at UTC+2.",
+    )
 
 
 class NodeSettings(Settings):
+    stream: Annotated[str, PlainSerializer(without_passwords)] = Field(
+        default="",
+        pattern=r"^(rtsps?://\S+)?$",
+        repr=False,
+        description="A camera's rtsp:// address, which replaces the image topics.",
+    )
     image_transport: Literal["both", "raw", "compressed"] = Field(
         default="both",
         description="Which image topics to take. With both, a driver may compress for nothing.",
@@ -131,15 +157,18 @@ class NodeSettings(Settings):
         default="best_effort",
         description="QoS of the image topics. reliable needs a reliable publisher.",
     )
+    zoom_share: float = Field(
+        default=0.3, gt=0, le=1, description="The most of the time that close looks may take."
+    )
     record_dir: str = Field(
         default="~/inspections",
         min_length=1,
         description="Each flight gets a folder in here, below the node's namespace.",
     )
     resume_within_s: float = Field(
-        default=300.0,
+        default=1800.0,
         ge=0,
-        description="A node that died is carried on by one that starts within this time.",
+        description="After a crash or a battery swap, the inspection carries on within this time.",
     )
 
 
@@ -150,7 +179,7 @@ class MavlinkSettings(_Checked):
     )
     beside_mavros: bool = Field(
         default=False,
-        description="MAVROS owns the link: be component 192, and publish no pose but `gimbal`.",
+        description="MAVROS owns the link: be component 192, and publish neither `fix` nor `imu`.",
     )
     system_id: int = Field(
         default=0, ge=0, le=255, description="The aircraft's id; 0 takes the first one heard."
@@ -177,8 +206,9 @@ SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
 def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
-    # YAML, and so ROS, reads a bare off as false.
+    # YAML, and so ROS, reads a bare off as false, and on as true.
     values = {n: OFF if v is False and n in _MAY_BE_OFF else v for n, v in values.items()}
+    values |= {"zoom": "on"} if values.get("zoom") is True else {}
     for name, value in values.items():
         if name not in kind.model_fields:
             close = difflib.get_close_matches(str(name), kind.model_fields, n=1)
@@ -194,20 +224,21 @@ def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> Settings
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
     """The perception node's values in a ROS parameter file."""
+    return parameters_in(read_yaml(path), path, NODE_NAME)
+
+
+def parameters_in(sections: Any, path: Path, node: str) -> dict[str, Any]:
     try:
-        sections = yaml.safe_load(path.read_bytes())
         ours = [
             section["ros__parameters"]
             for name, section in sections.items()
-            if str(name).split("/")[-1] in (NODE_NAME, "*", "**")
+            if str(name).split("/")[-1] in (node, "*", "**")
         ]
         values = {name: value for section in ours for name, value in section.items()}
-    except (OSError, yaml.YAMLError) as error:
-        raise SettingError(f"cannot read {path}: {error}") from error
     except (AttributeError, KeyError, TypeError):
         values = {}
     if not values:
-        raise SettingError(f"{path} has no '/**/{NODE_NAME}: ros__parameters:' section")
+        raise SettingError(f"{path} has no '/**/{node}: ros__parameters:' section")
     return without_ros_parameters(values)
 
 

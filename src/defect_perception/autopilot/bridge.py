@@ -6,19 +6,21 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from defect_perception.autopilot.briefing import Briefing
 from defect_perception.autopilot.closer_look import CloserLook
 from defect_perception.autopilot.link import Link, mavlink
 from defect_perception.autopilot.notice import MAX_TEXT_BYTES, Notice, horizontal_distance
 from defect_perception.autopilot.telemetry import STREAMS, Telemetry
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.autopilot.vehicle import Vehicle
-from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
+from defect_perception.geometry.poses import BodyAttitude, Fix
+from defect_perception.geometry.readings import Telemetered
 from defect_perception.settings import MavlinkSettings
 
 _COMPONENT, _COMPONENT_BESIDE_MAVROS = 191, 192
 _POLL_S = 0.02
 _LISTEN_FIRST_S = _LAST_WORDS_S = 2.0
-_ASK_AGAIN_S = 5.0
+_ASK_AGAIN_S, _CLOCK_STEP_S = 5.0, 0.15
 _DISK_WARNING_EVERY_S = 60.0
 # A closer look is only for a defect that was found just now, and is near.
 _LOOK_WITHIN_S, _LOOK_WITHIN_M = 20.0, 60.0
@@ -41,24 +43,30 @@ class Bridge:
         self._due = dict.fromkeys(("heartbeat", "streams", "disk"), -math.inf)
         self._attitude_at = -math.inf
         self._started = time.monotonic()
+        self._clock_lead = 0.0
+        self.briefing = Briefing(self.texts, self._started)
 
     def submit(self, notice: Notice) -> None:
         """May be called from another thread."""
         self._inbox.put(notice)
 
-    def poll(self) -> list[Fix | BodyAttitude | GimbalAttitude]:
+    def poll(self) -> list[Telemetered]:
         """One turn of receiving and sending. Returns the poses to publish."""
         messages = self.link.receive(_POLL_S)
         now, arrival = time.monotonic(), self._clock()
+        lead, self._clock_lead = self._clock_lead, arrival - now
+        if abs(self._clock_lead - lead) > _CLOCK_STEP_S:
+            self._telemetry.on_clock_step()
         readings = [self._receive(message, now, arrival) for message in messages]
         while not self._inbox.empty():
             self._take(self._inbox.get(), now)
         if not self.may_command:
             self._look.interrupt()
         self._look.tick(now)
+        self.briefing.tick(self.vehicle.heartbeat, now)
         self._transmit(now)
-        wanted = GimbalAttitude if self._settings.beside_mavros else tuple
-        return [r for r in readings if r and isinstance(r, wanted) and not self.is_replay]
+        unwanted = (Fix, BodyAttitude) if self._settings.beside_mavros else ()
+        return [r for r in readings if r and not (isinstance(r, unwanted) or self.is_replay)]
 
     def close(self) -> None:
         self._look.close()
@@ -68,9 +76,7 @@ class Bridge:
             time.sleep(_POLL_S)
         self.link.close()
 
-    def _receive(
-        self, message: Any, now: float, arrival: float
-    ) -> Fix | BodyAttitude | GimbalAttitude | None:
+    def _receive(self, message: Any, now: float, arrival: float) -> Telemetered | None:
         vehicle, kind = self.vehicle, message.get_type()
         if kind == "HEARTBEAT":
             was_heard = vehicle.is_heard(now)
@@ -85,7 +91,7 @@ class Bridge:
             return None
         if getattr(message, "target_component", 0) in (0, self._component):
             self._look.on_message(message)
-        if not (vehicle.sent(message) or kind.startswith("GIMBAL")):
+        if not vehicle.is_source_of(message):
             return None
         if kind == "ATTITUDE" and self._due["streams"] > -math.inf:
             self._attitude_at = now
@@ -104,7 +110,7 @@ class Bridge:
         place, fix, about = notice.place, self._telemetry.last_fix, notice.properties
         if not (place and fix and about.first_seen and about.status == "active"):
             return
-        moments = (about.first_seen.timestamp(), fix.stamp)
+        moments = (about.first_seen.timestamp() - self._telemetry.to_utc_s, fix.stamp)
         is_fresh = all(abs(self._clock() - moment) <= _LOOK_WITHIN_S for moment in moments)
         # Alerts from before our start come again, latched, and may have had their look.
         is_fresh &= self._clock() - moments[0] < now - self._started

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from defect_perception.autopilot.link import mavlink
 
 _PX4_AUTO, _PX4_LOITER, _PX4_MISSION = 4, 3, 4
-_COPTER_AUTO = 3
+_PX4_HOMEWARD = (5, 6, 9)  # Return, land and precision land.
+_COPTER_AUTO, _COPTER_HOMEWARD = 3, (6, 9, 21, 27)  # RTL, land, smart RTL and auto RTL.
 _CHANGE_MODE = 1
 _HOVERING_TYPES = {
     mavlink.MAV_TYPE_QUADROTOR,
@@ -23,6 +24,7 @@ class FlightStack(NamedTuple):
     paused_mode: int
     pause: tuple[int, tuple[float, ...]]  # A command and its parameters.
     resume: tuple[int, tuple[float, ...]]
+    homeward_modes: tuple[int, ...]
 
     @property
     def hides_a_pause(self) -> bool:
@@ -38,12 +40,14 @@ _STACKS = {
             mavlink.MAV_CMD_DO_SET_MODE,
             (mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, _PX4_AUTO, _PX4_MISSION),
         ),
+        homeward_modes=tuple(_PX4_AUTO << 16 | mode << 24 for mode in _PX4_HOMEWARD),
     ),
     mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: FlightStack(
         mission_mode=_COPTER_AUTO,
         paused_mode=_COPTER_AUTO,
         pause=(mavlink.MAV_CMD_DO_PAUSE_CONTINUE, (0,)),
         resume=(mavlink.MAV_CMD_DO_PAUSE_CONTINUE, (1,)),
+        homeward_modes=_COPTER_HOMEWARD,
     ),
 }
 
@@ -53,7 +57,15 @@ def stack_of(heartbeat: Any) -> FlightStack | None:
     return _STACKS.get(heartbeat.autopilot) if heartbeat.type in _HOVERING_TYPES else None
 
 
+def is_armed(heartbeat: Any) -> bool:
+    return bool(heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+
+
+def is_homeward(heartbeat: Any) -> bool:
+    stack = stack_of(heartbeat)
+    return bool(stack and is_armed(heartbeat) and heartbeat.custom_mode in stack.homeward_modes)
+
+
 def is_flying_normally(heartbeat: Any) -> bool:
     """Armed, and with no failsafe."""
-    is_armed = heartbeat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED
-    return bool(is_armed) and heartbeat.system_status == mavlink.MAV_STATE_ACTIVE
+    return is_armed(heartbeat) and heartbeat.system_status == mavlink.MAV_STATE_ACTIVE

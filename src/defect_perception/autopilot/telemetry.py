@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from defect_perception.autopilot.clock import BootClock
 from defect_perception.autopilot.link import mavlink
+from defect_perception.clocks import BootClock
 from defect_perception.geometry import rotations
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.geoid import geoid_height
-from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, is_on_earth
+from defect_perception.geometry.lens import FieldOfView
+from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, GpsTime, is_on_earth
+from defect_perception.geometry.readings import Telemetered
 
 # Message: the rate to ask for, in Hz.
 STREAMS = {
@@ -19,6 +21,8 @@ STREAMS = {
     mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS: 20,
     mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: 10,
     mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 2,
+    mavlink.MAVLINK_MSG_ID_SYSTEM_TIME: 1,
+    mavlink.MAVLINK_MSG_ID_CAMERA_FOV_STATUS: 5,
 }
 
 _NED_TO_ENU = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
@@ -33,12 +37,14 @@ class Telemetry:
     def __init__(self, gimbal_yaw: str) -> None:
         self.last_fix: Fix | None = None
         self.sea_level_m = 0.0  # Above the ellipsoid, as the autopilot has it.
+        self.to_utc_s = 0.0  # From our clock to the GPS's.
         self._gimbal_yaw = gimbal_yaw
         self._clocks: dict[object, BootClock] = defaultdict(BootClock)
         self._gps: Any = None
+        self._camera: tuple[int, int] | None = None
         self._heading = 0.0, -math.inf  # And when it arrived.
 
-    def read(self, message: Any, arrival: float) -> Fix | BodyAttitude | GimbalAttitude | None:
+    def read(self, message: Any, arrival: float) -> Telemetered | None:
         kind = message.get_type()
         if kind == "GPS_RAW_INT":
             self._gps = message
@@ -53,11 +59,25 @@ class Telemetry:
                 return BodyAttitude(self._stamp(message, arrival), rotations.to_quaternion(body))
         elif kind == "GIMBAL_DEVICE_ATTITUDE_STATUS":
             return self._gimbal(message, arrival)
+        elif kind == "CAMERA_FOV_STATUS":
+            # Of a visible and a thermal camera, the first is the visible one.
+            camera = message.get_srcComponent(), getattr(message, "camera_device_id", 0)
+            self._camera = min(camera, self._camera or camera)
+            if camera == self._camera and 0 < message.hfov < 180:
+                return FieldOfView(self._stamp(message, arrival), math.radians(message.hfov))
+        # Without a fix, the autopilot may have its time from a station or from our own clock.
+        elif kind == "SYSTEM_TIME" and message.time_unix_usec and self.last_fix:
+            time = GpsTime(self._stamp(message, arrival), message.time_unix_usec * 1e-6)
+            self.to_utc_s = time.utc - time.stamp
+            return time
         return None
+
+    def on_clock_step(self) -> None:
+        self._clocks.clear()
 
     def _stamp(self, message: Any, arrival: float) -> float:
         # An autopilot may pass on a gimbal's message with the gimbal's own time in it.
-        device = message.get_srcComponent(), message.get_type().startswith("GIMBAL")
+        device = message.get_srcComponent(), message.get_type().startswith(("GIMBAL", "CAMERA"))
         return self._clocks[device].stamp(message.time_boot_ms, arrival)
 
     def _fix(self, message: Any, stamp: float) -> Fix | None:

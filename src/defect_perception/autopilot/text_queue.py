@@ -58,9 +58,11 @@ class TextQueue:
             return
         self._notices[key] = notice
 
-    def add_warning(self, words: str) -> None:
-        """About the inspection itself. It goes ahead of all alerts."""
-        self._add(words, mavlink.MAV_SEVERITY_ERROR, words, ahead=True)
+    def add_warning(
+        self, words: str, level: int = mavlink.MAV_SEVERITY_ERROR, key: str = ""
+    ) -> None:
+        """About the inspection itself. It leads its level, and replaces one with the same key."""
+        self._add(key or words, level, words, ahead=True)
 
     def on_autopilot(self, now: float) -> None:
         """STATUSTEXT has no receipt. So when a peer returns, what it may have missed goes again."""

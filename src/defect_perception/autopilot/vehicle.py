@@ -32,6 +32,11 @@ class Vehicle:
             self.component,
         )
 
+    def is_source_of(self, message: Any) -> bool:
+        """Its gimbal and its camera may speak for themselves."""
+        is_payload = message.get_type().startswith(("GIMBAL", "CAMERA"))
+        return self.sent(message) or (is_payload and message.get_srcSystem() == self.system)
+
     def is_heard(self, now: float) -> bool:
         return now - self.heard_at < SILENCE_S
 

@@ -1,6 +1,5 @@
 """`bench`, which drives a real node. It imports ROS on first need."""
 
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +8,10 @@ import typer
 
 from defect_perception.cli.console import print_table
 from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
-from defect_perception.errors import SettingError
-from defect_perception.frame import Frame, Pixels
+from defect_perception.frame import Pixels
 from defect_perception.pictures import resize
 from defect_perception.settings import NodeSettings
-from defect_perception.sources.inputs import open_source
+from defect_perception.sources.inputs import first_pictures
 
 _BENCH_FRAMES = 10
 
@@ -65,7 +63,4 @@ def _bench_frames(path: Path | None, width: int, height: int) -> list[Pixels]:
     if path is None:
         noise = np.random.default_rng(0).integers(0, 256, (_BENCH_FRAMES, 135, 240, 3), np.uint8)
         return [resize(pattern, width, height) for pattern in noise]
-    found = (event for event in open_source(path, {}, "auto").events if isinstance(event, Frame))
-    if frames := [frame.picture.bgr(width, height) for frame in islice(found, _BENCH_FRAMES)]:
-        return frames
-    raise SettingError(f"{path} has no frame that can be read")
+    return [picture.bgr(width, height) for picture in first_pictures(path, _BENCH_FRAMES)]

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
+from defect_perception.errors import without_passwords
 from defect_perception.inference.model_store import SetScore
 
 # Without markup, so that a file name or a label is only ever text.
@@ -14,7 +15,7 @@ notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wr
 
 
 def note(text: str) -> None:
-    notes.print(text.encode(errors="backslashreplace").decode())
+    notes.print(without_passwords(text).encode(errors="backslashreplace").decode())
 
 
 def progress_bar(is_shown: bool = True) -> Progress:

@@ -11,7 +11,7 @@ from defect_perception.errors import InputError
 from defect_perception.inference.model_store import load_model
 from defect_perception.inference.models import Models
 from defect_perception.records.detections_log import read_detections
-from defect_perception.settings import Settings
+from defect_perception.settings import OFF, Settings
 
 
 @with_settings(Settings, only=INFERENCE_SETTINGS)
@@ -50,5 +50,5 @@ def evaluate(
         detector = Models(settings, note).main
         with progress_bar() as bar:
             tracked = bar.track(photos, description="Detecting")
-            found = [each.rows() for each in detect_all(detector, tracked)]
+            found = [each.rows() for each in detect_all(detector, tracked, settings.zoom != OFF)]
     print_scores({f"{len(photos)} photos": score(photos, found)}, card.thresholds)

@@ -6,12 +6,15 @@ import typer
 
 from defect_perception.cli import (
     bench,
+    calibrate,
     demo,
+    doctor,
     evaluate,
     export,
     inspect,
     models,
     report,
+    review,
     simulate,
     train,
 )
@@ -36,13 +39,17 @@ app = typer.Typer(
 )
 for command in (
     inspect.inspect,
+    review.review,
     report.report,
+    calibrate.calibrate,
+    doctor.doctor,
     simulate.simulate,
     demo.demo,
     bench.bench,
     models.models,
     models.fetch_depth,
     models.build_engine,
+    review.export_reviewed,
     train.train,
     export.export,
     evaluate.evaluate,

@@ -18,9 +18,7 @@ from defect_perception.inference.model_store import (
     load_any_model,
     shipped_models,
 )
-from defect_perception.inference.tensorrt import require_tensorrt
-from defect_perception.inference.tensorrt.cache import cached_engine
-from defect_perception.inference.tensorrt.runner import TensorRtBackend
+from defect_perception.inference.tensorrt import open_tensorrt, require_tensorrt
 from defect_perception.settings import OFF, Settings
 
 _TIMED_RUNS = 15
@@ -80,8 +78,7 @@ def _build(model: Model[Card]) -> None:
         def show(phase: str, done: float) -> None:
             bar.update(task, description=phase, completed=round(100 * done))
 
-        engine = cached_engine(trt, gpu.identity, model, note, show)
-    backend = TensorRtBackend(trt, gpu, engine)
+        backend = open_tensorrt(trt, gpu, model, note, show)
     backend.run()
     backend.close()
-    results.print(f"{model.name} runs on {backend.description}: {engine.path}")
+    results.print(f"{model.name} runs on {backend.description}")

@@ -17,10 +17,18 @@ from defect_perception.settings import (
     read_parameter_file,
 )
 
-INFERENCE_SETTINGS = ("model", "depth", "backend", "threads")
+INFERENCE_SETTINGS = ("model", "zoom", "depth", "backend", "threads")
 _PANEL = "Settings"
 _ALL_NAMES = {*InspectSettings.model_fields, *NodeSettings.model_fields}
 Command = Callable[..., None]
+TopicOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=TOPIC", help="A bag's topic to use, as in image=/left/image."),
+]
+
+
+def chosen_topics(given: list[str] | None) -> dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in given or [])
 
 
 def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[[Command], Command]:

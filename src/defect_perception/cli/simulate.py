@@ -20,6 +20,9 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides everything.")] = 0,
     towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
     gps: Gps = Gps.rtk,
+    orbit: Annotated[
+        bool, typer.Option("--orbit", help="Circle the first tower, as `calibrate` wants.")
+    ] = False,
     photos: Annotated[
         int | None,
         typer.Option(min=1, help="Write this many training photos, with boxes and depth, instead."),
@@ -27,6 +30,7 @@ def simulate(
 ) -> None:
     """Render a flight along a line, as a rosbag2 with its exact truth."""
     from defect_perception.simulation.flight import Flight
+    from defect_perception.simulation.orbit import Orbit
     from defect_perception.simulation.recording import record_flight, render_frames
     from defect_perception.simulation.scene import Scene
     from defect_perception.simulation.training_photos import write_training_photos
@@ -41,8 +45,11 @@ def simulate(
                 pass
             written = f"{photos} labelled photos"
         else:
-            flight = Flight(Scene(seed, towers))
+            flight = Orbit(Scene(seed, 1)) if orbit else Flight(Scene(seed, towers))
             frames = bar.track(render_frames(flight), len(flight.shots()), description="Rendering")
             record_flight(flight, gps.value, frames, out)
-            written = f"a flight past {towers} towers with {len(flight.scene.defects())} defects"
+            scene = flight.scene
+            written = (
+                f"a flight past {len(scene.towers)} towers with {len(scene.defects())} defects"
+            )
     results.print(f"wrote {written} to {out}")

@@ -34,6 +34,10 @@ def train(
     keep_labels: Annotated[
         bool, typer.Option(help="Keep that model's labels too, at some cost in speed.")
     ] = True,
+    relearn: Annotated[
+        bool,
+        typer.Option("--relearn", help="Let your photos overrule it on the labels that they have."),
+    ] = False,
     component: Annotated[
         list[str] | None, typer.Option(help="A class that is hardware, and never alerted.")
     ] = None,
@@ -60,7 +64,7 @@ def train(
         raise SettingError("--out must be a folder of its own, not that of the photos")
     team = Team()
     log = note if team.is_leader else lambda _: None
-    plan = plan_run(data, recipe, start, architecture, component or [], keep_labels, log)
+    plan = plan_run(data, recipe, start, architecture, component or [], keep_labels, relearn, log)
     earlier = earlier_checkpoint(out, plan.recipe, team)
     taught_by = Weights.load(teacher) if teacher else None
     trainer = open_trainer(plan.recipe, data, plan.sets, team, earlier, plan.start, taught_by)

@@ -19,6 +19,7 @@ class Camera:
     matrix: Floats
     distortion: Floats = field(default_factory=lambda: np.zeros(5))
     fisheye: bool = False
+    stamp: float = 0.0  # Of the frame from which it holds.
 
     @classmethod
     def pinhole(cls, size: tuple[int, int], focal_px: float) -> "Camera":

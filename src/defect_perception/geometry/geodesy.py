@@ -39,5 +39,10 @@ class WorldFrame:
         return self._from_ecef @ _enu_to_ecef(place)
 
 
+def on_ellipsoid(latitudes: Floats, longitudes: Floats) -> Floats:
+    """[N, 3], earth-centred: near each other, their distances are horizontal metres."""
+    return np.column_stack(pymap3d.geodetic2ecef(latitudes, longitudes, 0.0))
+
+
 def _enu_to_ecef(place: Geodetic) -> Floats:
     return np.array(pymap3d.enu2uvw(*np.eye(3), place.latitude, place.longitude))

@@ -5,6 +5,7 @@ then fail to meet, slightly, which tells the bias wherever the point crosses a w
 """
 
 import math
+from statistics import median_high
 
 from defect_perception.geometry.triangulation import Estimate
 
@@ -17,6 +18,8 @@ class HeadingBias:
     def __init__(self, prior_deg: float) -> None:
         self._prior_variance = math.radians(prior_deg) ** 2
         self._evidence: dict[int, tuple[float, float]] = {}
+        self._misfits: dict[int, float] = {}  # Of the points whose rays could tell: 0 if none.
+        self.misfit = 0.0  # Radians that most points miss by, where no compass would.
         self.value = 0.0  # Radians to add to the reported yaw.
         self.variance = self._prior_variance
 
@@ -26,12 +29,17 @@ class HeadingBias:
 
     def update(self, track_id: int, estimate: Estimate) -> None:
         """A track's newer estimate replaces its older one, which used the same rays."""
-        if estimate.heading**2 > 16 * (self._prior_variance + 1 / estimate.heading_information):
-            return  # No compass is that far off: the point moved, or the track is wrong.
-        information = 1 / (1 / estimate.heading_information + 1 / _MOST_FROM_ONE_POINT)
-        self._evidence[track_id] = information, estimate.heading
-        if len(self._evidence) > REMEMBERED_POINTS:
-            del self._evidence[next(iter(self._evidence))]
+        own_variance = 1 / estimate.heading_information
+        is_off = estimate.heading**2 > 16 * (self._prior_variance + own_variance)
+        if is_off or own_variance < self._prior_variance:
+            self._misfits[track_id] = abs(estimate.heading) * is_off
+        information = 1 / (own_variance + 1 / _MOST_FROM_ONE_POINT)
+        self._evidence[track_id] = information * (not is_off), estimate.heading
+        for recent in (self._evidence, self._misfits):
+            if len(recent) > REMEMBERED_POINTS:
+                del recent[next(iter(recent))]
         total = 1 / self._prior_variance + sum(weight for weight, _ in self._evidence.values())
         self.value = sum(weight * value for weight, value in self._evidence.values()) / total
-        self.variance = min(self._prior_variance, 1 / total + _LEAST_VARIANCE)
+        # One point that is off has moved, or its track is wrong. If most are, the mount is.
+        self.misfit = median_high(self._misfits.values() or [0.0])
+        self.variance = min(self._prior_variance, 1 / total + _LEAST_VARIANCE) + self.misfit**2

@@ -12,11 +12,13 @@ import numpy as np
 from defect_perception.geometry import rotations
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
+from defect_perception.geometry.gps_jumps import GpsJumps
 from defect_perception.settings import Settings
 
 TIME_JUMP_S = 1.0  # A stamp this far behind the last means a new clock, as when a bag loops.
 _KEPT_SAMPLES = 4000
 _MAX_GAP_S = 1.5
+_OTHER_CLOCK_S = 5.0
 _NEAR_ENOUGH_S = 0.05
 # What interpolation may miss in a gap between samples.
 _ACCELERATION = 1.0  # m/s²
@@ -39,6 +41,11 @@ class GimbalAttitude(NamedTuple):
     xyzw: Floats
 
 
+class GpsTime(NamedTuple):
+    stamp: float
+    utc: float
+
+
 @dataclass(frozen=True, eq=False)
 class CameraPose:
     place: Geodetic  # Of the GPS.
@@ -47,6 +54,7 @@ class CameraPose:
     sigma_m: tuple[float, float] | None = None
     position_doubt_m: float = 0.0  # These two grow with the gap between the samples.
     angle_doubt: float = 0.0
+    era: int = 0  # Counts the GPS's jumps.
 
     def in_world(self, world: WorldFrame) -> tuple[Floats, Floats]:
         """The camera's position, and the rotation from its optical frame."""
@@ -64,7 +72,8 @@ def is_on_earth(place: Geodetic) -> bool:
 class _Series:
     """Samples in order of time. `align` makes the later of two fit for a linear blend."""
 
-    def __init__(self, align: Callable[[Floats, Floats], Floats]) -> None:
+    def __init__(self, align: Callable[[Floats, Floats], Floats], kept: int) -> None:
+        self._kept = kept
         self.stamps: list[float] = []
         self._values: list[Floats] = []
         self._align = align
@@ -76,8 +85,8 @@ class _Series:
     def add(self, stamp: float, value: Floats) -> None:
         if self.stamps and stamp < self.stamps[-1] - TIME_JUMP_S:
             del self.stamps[:], self._values[:]
-        if len(self.stamps) >= 2 * _KEPT_SAMPLES:
-            del self.stamps[:_KEPT_SAMPLES], self._values[:_KEPT_SAMPLES]
+        if len(self.stamps) >= 2 * self._kept:
+            del self.stamps[: self._kept], self._values[: self._kept]
         index = bisect.bisect(self.stamps, stamp)
         self.stamps.insert(index, stamp)
         self._values.insert(index, value)
@@ -106,16 +115,27 @@ def _same_hemisphere(first: Floats, second: Floats) -> Floats:
     return second if first @ second >= 0 else -second
 
 
+def _why_none(topic: str, stamps: list[float], stamp: float) -> str:
+    if not stamps:
+        return f"no valid {topic} yet"
+    if not stamps[0] - _OTHER_CLOCK_S < stamp < stamps[-1] + _OTHER_CLOCK_S:
+        return f"no valid {topic} near the frame's stamp: it stopped, or is on another clock"
+    return f"no valid {topic} near the frame's stamp"
+
+
 class PoseHistory:
     """Safe to fill from one thread while another reads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, kept: int = _KEPT_SAMPLES) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._fixes = _Series(_same_side_of_date_line)
-        self._body = _Series(_same_hemisphere)
-        self._gimbal = _Series(_same_hemisphere)
+        self._fixes = _Series(_same_side_of_date_line, kept)
+        self._jumps = GpsJumps()
+        self._world: WorldFrame | None = None
+        self._body = _Series(_same_hemisphere, kept)
+        self._gimbal = _Series(_same_hemisphere, kept)
         self._has_gimbal = settings.camera_mount == "gimbal"
+        self.usual_sigma_m = settings.gps_error_m, 2 * settings.gps_error_m
         self._lever_arm = np.array(settings.lever_arm_m)
         mount = (settings.mount_roll_deg, settings.mount_pitch_deg, settings.mount_yaw_deg)
         self._optical_to_mount = rotations.from_roll_pitch_yaw(*mount) @ rotations.OPTICAL_TO_FLU
@@ -129,6 +149,9 @@ class PoseHistory:
                 if is_on_earth(sample.place):
                     sigma_m = sample.sigma_m or (math.nan, math.nan)
                     self._fixes.add(sample.stamp, np.array([*sample.place, *sigma_m]))
+                    world = self._world = self._world or WorldFrame(sample.place)
+                    sigma = sample.sigma_m[0] if sample.sigma_m else self._settings.gps_error_m
+                    self._jumps.add(sample.stamp, world.position_of(sample.place), sigma)
                 return
             is_gimbal = isinstance(sample, GimbalAttitude)
             self._has_gimbal |= is_gimbal and self._settings.camera_mount == "auto"
@@ -160,10 +183,11 @@ class PoseHistory:
         with self._lock:
             for topic, series in self._needed().items():
                 if (sample := series.at(stamp)) is None:
-                    return f"no valid {topic} " + (
-                        "near the frame's stamp" if series.stamps else "yet"
-                    )
+                    return _why_none(topic, series.stamps, stamp)
                 samples[topic] = sample
+            jump = self._jumps.last_by(stamp)
+        if jump and jump.is_settling(stamp):
+            return "the GPS position jumped"
         fix, fix_doubt = samples.pop("fix")
         turns = {topic: rotations.from_quaternion(xyzw) for topic, (xyzw, _) in samples.items()}
         body = turns.get("imu", np.eye(3))
@@ -171,6 +195,9 @@ class PoseHistory:
         if "gimbal" in turns and self._settings.gimbal_frame == "heading":
             mount = rotations.yaw_only(body) @ mount
         latitude, longitude, height, sigma, sigma_up = fix.tolist()
+        if jump and (doubt_m := jump.doubt_m(stamp)):
+            stated = self.usual_sigma_m if math.isnan(sigma) else fix[3:]
+            sigma, sigma_up = np.hypot(stated, doubt_m).tolist()
         return CameraPose(
             place=Geodetic(latitude, longitude, height),
             rotation=mount @ self._optical_to_mount,
@@ -178,6 +205,7 @@ class PoseHistory:
             sigma_m=None if math.isnan(sigma) else (sigma, sigma_up),
             position_doubt_m=_ACCELERATION * fix_doubt,
             angle_doubt=_TURN_ACCELERATION * max(doubt for _, doubt in samples.values()),
+            era=jump.era if jump else 0,
         )
 
     def _needed(self) -> dict[str, _Series]:

@@ -50,6 +50,7 @@ class View(NamedTuple):
     gps_sigma: tuple[float, float]  # Horizontal and vertical.
     up: Floats
     is_still: bool = False
+    era: int = 0  # Views from either side of a GPS jump do not fit together.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,7 @@ class _Rays(NamedTuple):
     gps_sigmas: Floats
     ups: Floats
     are_stills: Floats
+    eras: Floats
 
 
 class _Meeting(NamedTuple):

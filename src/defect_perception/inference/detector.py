@@ -1,17 +1,26 @@
 """Runs any detector's graph on a picture."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.errors import ModelError, SettingError
-from defect_perception.frame import Picture
-from defect_perception.inference.backend import Backend
+from defect_perception.frame import Picture, Pixels
+from defect_perception.inference.backend import Arrays, Backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
-from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.letterbox import PADDING, Letterbox
 from defect_perception.inference.model_store import Model, ModelCard
-from defect_perception.inference.nms import suppress
+from defect_perception.inference.nms import HAS_A_VOTE, voted
 from defect_perception.pictures import resize
 from defect_perception.timing import StageTimer
+
+
+class Look(NamedTuple):
+    view: Letterbox
+    found: Detections  # In the frame's pixels, and also what is well under the thresholds.
 
 
 class Detector:
@@ -23,7 +32,7 @@ class Detector:
         self.timer = StageTimer()
         card = model.card
         self._thresholds = np.array([card.thresholds[label] for label in card.labels], np.float32)
-        self._canvas_size = (card.input.width, card.input.height)
+        self.canvas = (card.input.width, card.input.height)
         shape = 1, card.input.height, card.input.width
         depth_input = {"depth": shape} if card.depth_model else {}
         model.check_inputs(backend.inputs, {"image": (*shape, 3), **depth_input})
@@ -33,24 +42,56 @@ class Detector:
         self.last_depth: DepthMap | None = None  # Of the last picture, if the graph takes depth.
 
     def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
-        """What passes the card's thresholds or, if that is lower, `min_score`."""
+        """In the whole frame: what meets the card's thresholds or, if lower, `min_score`."""
+        return self.passing(self.look_at_frame(picture, min_score).found, min_score)
+
+    def passing(self, found: Detections, min_score: float) -> Detections:
+        return found[found.scores >= np.minimum(self._thresholds[found.labels], min_score)]
+
+    def look_at_frame(self, picture: Picture, min_score: float) -> Look:
         with self.timer.stage("decode"):
-            letterbox = Letterbox.fit(picture.size, self._canvas_size)
-            letterbox.place(picture.bgr(*letterbox.fitted), self.backend.inputs["image"][0])
+            whole = Letterbox.fit(picture.size, self.canvas)
+            self.backend.inputs["image"].fill(PADDING)
+            whole.place(picture.bgr(*whole.fitted), self.backend.inputs["image"][0])
         if self.depth:
             self.last_depth = self.depth.estimate(picture)
-            fitted = resize(self.last_depth, *letterbox.fitted)
-            letterbox.place(fitted, self.backend.inputs["depth"][0], padding=0)
+            self._place_depth([whole], picture.size)
         with self.timer.stage("network"):
             outputs = self.backend.run()
         with self.timer.stage("boxes"):
-            boxes, scores, labels = (outputs[name][0] for name in ("boxes", "scores", "labels"))
-            if not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
-                raise ModelError(f"{self.model.name} gave numbers that are not finite")
-            if labels.max() >= len(self._thresholds):
-                raise ModelError(f"the graph of {self.model.name} has more labels than its card")
-            boxes = letterbox.to_frame(boxes)
-            found = Detections(boxes, scores, labels.astype(np.intp), self.model.card.labels)
-            keep = scores >= np.minimum(self._thresholds[labels], min_score)
-            keep &= (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
-            return suppress(found[keep], self.model.card.suppression)
+            return self._look(self._candidates(outputs, min_score), whole)
+
+    def look_at_crops(
+        self, pixels: Pixels, crops: Sequence[Letterbox], min_score: float
+    ) -> list[Look]:
+        """One run for crops that share the input, from the frame that was looked at last."""
+        self.backend.inputs["image"].fill(PADDING)
+        for crop in crops:
+            x1, y1, x2, y2 = crop.region
+            crop.place(resize(pixels[y1:y2, x1:x2], *crop.fitted), self.backend.inputs["image"][0])
+        if self.depth:
+            self._place_depth(crops, pixels.shape[1::-1])
+        found = self._candidates(self.backend.run(), min_score)
+        return [self._look(found[crop.holds(found.boxes)], crop) for crop in crops]
+
+    def _place_depth(self, crops: Sequence[Letterbox], frame_size: Sequence[int]) -> None:
+        assert self.last_depth is not None
+        self.backend.inputs["depth"].fill(0)
+        to_map = np.tile(np.divide(self.last_depth.shape[::-1], frame_size), 2)
+        for crop in crops:
+            x1, y1, x2, y2 = np.add(to_map * crop.region, (0, 0, 0.999, 0.999)).astype(int)
+            fitted = resize(self.last_depth[y1:y2, x1:x2], *crop.fitted)
+            crop.place(fitted, self.backend.inputs["depth"][0])
+
+    def _candidates(self, outputs: Arrays, min_score: float) -> Detections:
+        boxes, scores, labels = (outputs[name][0] for name in ("boxes", "scores", "labels"))
+        if not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
+            raise ModelError(f"{self.model.name} gave numbers that are not finite")
+        if labels.max() >= len(self._thresholds):
+            raise ModelError(f"the graph of {self.model.name} has more labels than its card")
+        found = Detections(boxes, scores, labels.astype(np.intp), self.model.card.labels)
+        return self.passing(found, min(min_score, HAS_A_VOTE))
+
+    def _look(self, on_canvas: Detections, view: Letterbox) -> Look:
+        found = replace(on_canvas, boxes=view.to_frame(on_canvas.boxes))
+        return Look(view, voted(found.with_an_area(), self.model.card.suppression))

@@ -1,4 +1,6 @@
-"""Fits a frame into the network's input, and maps boxes back, with one rounding for both."""
+"""Fits a frame, or a part of it, into the network's input, and maps boxes back, with one rounding
+for both.
+"""
 
 from dataclasses import dataclass
 
@@ -12,11 +14,12 @@ PADDING = 114
 
 @dataclass(frozen=True)
 class Letterbox:
-    """A frame of `size`, scaled to `fitted` and placed at `offset`; all are (x, y) in pixels."""
+    """The pixels of `size` from `origin` on, scaled to `fitted` and placed at `offset`."""
 
     size: tuple[int, int]
     fitted: tuple[int, int]
-    offset: tuple[int, int]
+    offset: tuple[int, int] = (0, 0)
+    origin: tuple[int, int] = (0, 0)
 
     @classmethod
     def fit(cls, size: tuple[int, int], canvas: tuple[int, int]) -> "Letterbox":
@@ -24,13 +27,26 @@ class Letterbox:
         width, height = (max(1, round(side * scale)) for side in size)
         return cls(size, (width, height), ((canvas[0] - width) // 2, (canvas[1] - height) // 2))
 
-    def place(self, fitted_image: Pixels, canvas: Pixels, padding: int = PADDING) -> None:
+    @property
+    def scale(self) -> float:
+        return max(self.fitted) / max(self.size)
+
+    @property
+    def region(self) -> tuple[int, int, int, int]:
+        (x, y), (width, height) = self.origin, self.size
+        return x, y, x + width, y + height
+
+    def place(self, fitted_image: Pixels, canvas: Pixels) -> None:
         (x, y), (width, height) = self.offset, self.fitted
-        canvas.fill(padding)
         canvas[y : y + height, x : x + width] = fitted_image
 
     def to_frame(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Boxes on the canvas, in the frame's pixels and cut to its edges."""
+        """Boxes on the canvas, in the frame's pixels and cut to the region's edges."""
         size = np.array(self.size * 2)
-        in_frame = (boxes - self.offset * 2) * (size / (self.fitted * 2))
-        return np.asarray(in_frame.clip(0, size), np.float32)
+        in_region = (boxes - self.offset * 2) * (size / (self.fitted * 2))
+        return np.asarray(in_region.clip(0, size) + self.origin * 2, np.float32)
+
+    def holds(self, boxes: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Whether each box on the canvas has its centre here."""
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2 - self.offset
+        return np.asarray(((centres >= 0) & (centres <= self.fitted)).all(axis=1))

@@ -13,6 +13,7 @@ from defect_perception.resources import share_folder
 
 CARD_FILE = "card.json"
 GRAPH_FILE = "model.onnx"
+PROBES_FILE = "probes.npz"
 WEIGHTS_FILE = "weights.safetensors"
 
 
@@ -58,6 +59,7 @@ class Card(BaseModel):
     architecture: str
     input: ModelInput
     sha256: str
+    probes: int = 0  # How many frames the probes' file holds.
     training: str = ""
     limits: str = ""
     training_data: list[TrainingData] = []
@@ -101,6 +103,7 @@ class Model(Generic[CardT]):
     name: str
     card: CardT
     graph: bytes
+    probes: bytes = b""
 
     def check_inputs(self, inputs: Mapping[str, Any], wanted: dict[str, tuple[int, ...]]) -> None:
         if (shapes := {name: array.shape for name, array in inputs.items()}) != wanted:
@@ -127,14 +130,14 @@ def load_model(name_or_folder: str) -> Model[ModelCard]:
     model = load_any_model(name_or_folder)
     if not isinstance(model.card, ModelCard):
         raise ModelError(f"{model.name} is a depth model, not a detector")
-    return Model(model.name, model.card, model.graph)
+    return Model(model.name, model.card, model.graph, model.probes)
 
 
 def load_depth_model(name_or_folder: str) -> Model[DepthCard]:
     model = load_any_model(name_or_folder)
     if not isinstance(model.card, DepthCard):
         raise ModelError(f"{model.name} is a detector, not a depth model")
-    return Model(model.name, model.card, model.graph)
+    return Model(model.name, model.card, model.graph, model.probes)
 
 
 def load_any_model(name_or_folder: str) -> Model[Card]:
@@ -144,6 +147,7 @@ def load_any_model(name_or_folder: str) -> Model[Card]:
         is_depth = Card.model_validate_json(text).kind == "depth"
         card = (DepthCard if is_depth else ModelCard).model_validate_json(text)
         graph = (folder / GRAPH_FILE).read_bytes()
+        probes = (folder / PROBES_FILE).read_bytes() if card.probes else b""
     except OSError as error:
         raise ModelError(f"cannot read the model's {error.filename}: {error.strerror}") from error
     except ValidationError as error:
@@ -152,4 +156,4 @@ def load_any_model(name_or_folder: str) -> Model[Card]:
         raise ModelError(f"{folder / CARD_FILE} is not UTF-8 text: {error}") from error
     if hashlib.sha256(graph).hexdigest() != card.sha256:
         raise ModelError(f"{folder / GRAPH_FILE} is damaged: its checksum is not the card's")
-    return Model(folder.resolve().name, card, graph)
+    return Model(folder.resolve().name, card, graph, probes)

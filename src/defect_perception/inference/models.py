@@ -1,5 +1,6 @@
 """The models that the settings name, running together."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -12,8 +13,10 @@ from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.detector import Detector
 from defect_perception.inference.model_store import Card, Model, load_depth_model, load_model
 from defect_perception.inference.nms import suppress
+from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.inference.zoom.turns import Turns
 from defect_perception.pictures import DecodedOnce
-from defect_perception.settings import OFF, Settings
+from defect_perception.settings import OFF, NodeSettings, Settings
 from defect_perception.timing import StageTimer
 
 
@@ -21,9 +24,15 @@ class Models:
     """The detector, a crew detector beside it, and depth."""
 
     def __init__(
-        self, settings: Settings, log: Callable[[str], None], depth_aside: bool = False
+        self,
+        settings: Settings,
+        log: Callable[[str], None],
+        depth_aside: bool = False,
+        is_spare: bool = False,
     ) -> None:
-        """With `depth_aside`, depth that no detector waits for keeps to its caller's thread."""
+        """Depth that no detector waits for keeps to its caller's thread with `depth_aside`, and
+        is left out of a spare copy.
+        """
 
         def opened(model: Model[Card], threads: int) -> Backend:
             backend = open_backend(model, settings.backend, threads, log)
@@ -45,7 +54,7 @@ class Models:
 
         self.depth: DepthEstimator | None = None
         in_step = {card.depth_model for card in cards if card.depth_model}
-        if settings.depth != OFF:
+        if settings.depth != OFF and (in_step or not is_spare):
             model = load_depth_model(settings.depth)
             threads = 1 if depth_aside and not in_step else settings.threads
             self.depth = DepthEstimator(model, opened(model, threads))
@@ -53,6 +62,10 @@ class Models:
                 log(f"the detector has learned from the maps of {others.pop()}, not {model.name}")
         self.detectors = [Detector(m, opened(m, settings.threads), self.depth) for m in models]
         self.timer: StageTimer = self.main.timer
+        self.zoom = Zoom(self.main) if settings.zoom != OFF else None
+        self._turns = None
+        if self.zoom and isinstance(settings, NodeSettings):
+            self._turns = Turns(self.zoom, settings.zoom_share)
 
     @property
     def main(self) -> Detector:
@@ -68,12 +81,24 @@ class Models:
         return next((each.last_depth for each in self.detectors if each.depth), None)
 
     def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
-        picture = DecodedOnce(picture)
-        found = self.main.detect(picture, min_score)
+        picture = DecodedOnce.of(picture)
+        if self._turns:
+            found = self._turns.detect(picture, time.monotonic())
+        else:
+            found = (self.zoom or self.main).detect(picture, min_score)
         for other in self.detectors[1:]:
             with self.timer.stage("crew"):
                 found = found.joined(other.detect(picture, min_score))
         return found
+
+    def look_closer(self) -> None:
+        """Live, once the frame has been answered."""
+        if self._turns:
+            self._turns.look_closer(time.monotonic())
+
+    def hardware(self, detections: Detections) -> Detections:
+        is_hardware = (~self._is_alerted & ~self._is_crew)[detections.labels]
+        return detections[is_hardware & (detections.scores >= self._thresholds[detections.labels])]
 
     def alertable(self, detections: Detections) -> tuple[Detections, Detections]:
         """The defects, and what is amiss with the crew: over their thresholds, and no components.

@@ -1,10 +1,14 @@
 """EIoU-NMS, equation 17 of the distilled-YOLO paper."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
 from defect_perception.inference.model_store import Suppression
+
+HAS_A_VOTE = 0.05  # A lower score changes no other box, so `--min-score` leaves the alerts alone.
 
 
 def eiou(
@@ -32,13 +36,42 @@ def suppress(detections: Detections, settings: Suppression, any_label: bool = Fa
     return detections[survivors(detections, settings, any_label)]
 
 
+def voted(detections: Detections, settings: Suppression) -> Detections:
+    """Like `suppress`, but each box that stays moves to the mean of those that it beat."""
+    if len(detections) < 2:
+        return detections
+    keep, members = groups(detections, settings)
+    weights = members * detections.scores**2
+    boxes = weights @ detections.boxes / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
+    return replace(detections[keep], boxes=boxes)
+
+
+def groups(
+    detections: Detections, settings: Suppression
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The survivors, and [survivors, all]: each one's own box, and the likely ones that it beat."""
+    beats = _beats(detections, settings, any_label=False)
+    keep = _unbeaten(beats)
+    members = beats[keep] & (detections.scores >= HAS_A_VOTE)
+    members &= members.cumsum(axis=0) == 1
+    members[np.arange(len(members)), keep.nonzero()[0]] = True
+    return keep, members
+
+
 def survivors(
     detections: Detections, settings: Suppression, any_label: bool = False
 ) -> NDArray[np.bool_]:
+    return _unbeaten(_beats(detections, settings, any_label))
+
+
+def _beats(detections: Detections, settings: Suppression, any_label: bool) -> NDArray[np.bool_]:
     alike = eiou(detections.boxes, detections.boxes, settings) > settings.threshold
-    alike = np.triu(alike & (any_label | (detections.labels[:, None] == detections.labels)), k=1)
-    # Iterating to the fixed point gives greedy NMS exactly, in a few passes over all boxes.
-    keep = np.ones(len(detections), bool)
-    while not np.array_equal(unbeaten := ~alike[keep].any(axis=0), keep):
+    return np.triu(alike & (any_label | (detections.labels[:, None] == detections.labels)), k=1)
+
+
+def _unbeaten(beats: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Iterating to the fixed point gives greedy NMS exactly, in a few passes over all boxes."""
+    keep: NDArray[np.bool_] = np.ones(len(beats), bool)
+    while not np.array_equal(unbeaten := np.asarray(~beats[keep].any(axis=0)), keep):
         keep = unbeaten
     return keep

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+from defect_perception.detections import Detections
 from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
+from defect_perception.inspection.towers import Whereabouts
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +39,18 @@ class Alert:
     status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: str | None = None
     kind: Literal["defect", "crew"] = "defect"
+    whereabouts: Whereabouts | None = None  # Given a list of towers.
     recorded: bool = True
     is_news: bool = True  # False where only the views, the score or the evidence have improved.
-    picture: Picture | None = None  # The frame of `source`, when the record has not had it yet.
+    picture: Picture | None = None  # The frame of `source`, when the record has not had it yet,
+    beside: Detections | None = None  # and all that was found in it.
 
     @property
     def id(self) -> str:
         return f"{'D' if self.kind == 'defect' else 'W'}{self.number}"
 
     def without_picture(self) -> "Alert":
-        return replace(self, picture=None)
+        return replace(self, picture=None, beside=None)
 
     def feature(self) -> dict[str, Any]:
         """The GeoJSON Feature."""
@@ -66,12 +70,16 @@ class Alert:
                 coordinates.append(round(height, 2))
             elif geotag.datum == "takeoff":
                 properties["above_takeoff_m"] = round(height, 2)
+        if self.whereabouts:
+            tower, span, possible = self.whereabouts
+            properties["tower"] = tower
+            properties |= {"span": [*span] or None, "possible_towers": [*possible] or None}
         properties |= {
             "method": geotag.method if geotag else "none",
             "views": self.views,
             "source": self.source,
             "box": [round(edge, 1) for edge in self.box],
-            "first_seen": self.first_seen and _iso_time(self.first_seen),
+            "first_seen": self.first_seen and iso_time(self.first_seen),
             "revision": self.revision,
             "status": self.status,
             "merged_into": self.merged_into,
@@ -92,10 +100,11 @@ def summary(feature: dict[str, Any]) -> str:
     if feature["geometry"]:
         longitude, latitude = feature["geometry"]["coordinates"][:2]
         where = f"{latitude:.6f}, {longitude:.6f} within {about['error_m']} m"
+    where += f", tower {about['tower']}" if "tower" in about else ""
     revised = f" (revision {about['revision']})" if about["revision"] > 1 else ""
     return f"{feature['id']} {about['label']} {about['score']:.0%}, {where}{revised}"
 
 
-def _iso_time(stamp: float) -> str:
+def iso_time(stamp: float) -> str:
     moment = datetime.fromtimestamp(stamp, timezone.utc)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

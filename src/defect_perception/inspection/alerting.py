@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
-from defect_perception.geometry.geodesy import WorldFrame
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.heading import REMEMBERED_POINTS, HeadingBias
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.crew import CrewWatch
 from defect_perception.inspection.defect_map import Defect, DefectMap
 from defect_perception.inspection.metric_depth import MetricDepth
 from defect_perception.inspection.observation import Observation
+from defect_perception.inspection.towers import SIGHT_M, UNKNOWN, Towers, Whereabouts
 from defect_perception.inspection.track import Track
 from defect_perception.inspection.tracker import Tracker
 from defect_perception.settings import Settings
@@ -27,8 +28,10 @@ _HEADING_STEP = math.radians(0.2)
 
 
 class Alerting:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, towers: Towers | None = None) -> None:
+        self._towers = towers
         self.world: WorldFrame | None = None
+        self.last_place: Geodetic | None = None  # The aircraft's.
         self.datum: str = settings.fix_datum
         self.heading = HeadingBias(settings.heading_error_deg)
         self.inspection_id = ""
@@ -77,6 +80,14 @@ class Alerting:
         self._apply_heading(final=True)
         return self._sent()
 
+    def distrust_since(self, time: float) -> list[Alert]:
+        """Takes back the positions that rest on later views."""
+        for track in self._tracker.tracks:
+            track.forget_views(time)
+        for defect in dict.fromkeys(self._defect_of.values()):
+            self._revise(defect, final=False)
+        return self._sent()
+
     def _end(self, tracks: list[Track]) -> None:
         for track in tracks:
             self._advance(track, final=True)
@@ -97,7 +108,10 @@ class Alerting:
             return
         solved = track.solve(final)
         if solved and track.triangulated and not track.in_still:
+            was_off = bool(self.heading.misfit)
             self.heading.update(track.id, track.triangulated)
+            if bool(self.heading.misfit) != was_off:
+                self._apply_heading(final=False)
 
         if defect is None:
             if not (final or _is_ready(track)):
@@ -153,6 +167,7 @@ class Alerting:
         if told and not (is_news or (final and views != told.views)):
             return
         picture = _take_evidence(defect)
+        geotag = told.geotag if told and not is_news else self._geotag(defect)
         alert = Alert(
             inspection=self.inspection_id,
             number=defect.number,
@@ -160,7 +175,10 @@ class Alerting:
             severity=self._settings.severity_of(label),
             score=defect.shown.score,
             views=views,
-            geotag=told.geotag if told and not is_news else self._geotag(defect),
+            geotag=geotag,
+            whereabouts=told.whereabouts
+            if told and not is_news
+            else self._tower_of(defect, geotag),
             source=defect.shown.source,
             box=defect.shown.box,
             first_seen=defect.first_seen,
@@ -168,7 +186,7 @@ class Alerting:
             is_news=is_news,
         )
         self._latest[defect] = alert
-        self._outbox.append(replace(alert, picture=picture))
+        self._outbox.append(replace(alert, picture=picture, beside=defect.shown.beside))
 
     def _geotag(self, defect: Defect) -> Geotag | None:
         if not (defect.located and self.world):
@@ -178,6 +196,18 @@ class Alerting:
         covariance = axes.T @ defect.located.covariance @ axes
         first = defect.estimates[0]
         return Geotag(place, self.datum, covariance, defect.located, first.size_m, first.method)
+
+    def _tower_of(self, defect: Defect, geotag: Geotag | None) -> Whereabouts | None:
+        if not self._towers:
+            return None
+        if geotag:
+            return self._towers.whereabouts(geotag.place, error_radii(geotag.covariance_enu)[0])
+        if self.world and (view := defect.tracks[-1].last_view):
+            eye = self.world.place_of(view.origin)
+            ray = view.ray @ self.world.axes_at(eye)
+            return Whereabouts(UNKNOWN, possible=self._towers.along(eye, ray))
+        near = self._towers.near(self.last_place, SIGHT_M)[0] if self.last_place else []
+        return Whereabouts(UNKNOWN, possible=near)
 
     def _sent(self) -> list[Alert]:
         alerts, self._outbox = self._outbox, []

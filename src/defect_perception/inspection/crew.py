@@ -35,7 +35,7 @@ class CrewWatch:
         self._restored[alert.label] = alert.first_seen
 
     def observe(self, seen: Observation, inspection: str) -> list[Alert]:
-        unsafe, before, alerts = seen.crew, self._before, []
+        unsafe, before, alerts = seen.context.crew, self._before, []
         self._before = unsafe
         best = {
             label: (score, box) for label, score, box in reversed(unsafe.rows() if unsafe else [])

@@ -3,13 +3,17 @@
 import math
 import time
 from collections import Counter, deque
+from pathlib import Path
 
 import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
+from defect_perception.geometry import agreement
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
+from defect_perception.geometry.lens import Lens
+from defect_perception.geometry.parallax import PosedImage
 from defect_perception.geometry.poses import (
     TIME_JUMP_S,
     BodyAttitude,
@@ -21,32 +25,52 @@ from defect_perception.geometry.poses import (
 )
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
-from defect_perception.inspection.observation import Observation
+from defect_perception.inspection.assets import read_towers
+from defect_perception.inspection.calibration_file import read_calibration
+from defect_perception.inspection.coverage import Coverage
+from defect_perception.inspection.dating import Dating
+from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
+from defect_perception.inspection.towers import Towers
+from defect_perception.pictures import grey_copy
 from defect_perception.settings import Settings
 
 STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a photo.
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
+VIEWS_DISAGREE = "the views disagree with the poses: check the zoom, time_offset_s and the mount"
+_HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _PATH_STEP_M = 2.0
-_EARLIEST_UTC = 1e9  # Stamps before 2001 count from a boot or a simulation's start.
 
 
 class Geotagger:
     def __init__(self, settings: Settings, live: bool = False) -> None:
+        calibration, assets = (
+            Path(name).expanduser() for name in (settings.calibration_file, settings.assets)
+        )
         self.poses = PoseHistory(settings)
-        self.camera: Camera | None = None
-        self.alerting = Alerting(settings)
+        self.calibrated = read_calibration(calibration) if settings.calibration_file else None
+        self.lens = Lens(self.calibrated)
+        self.agreement = agreement.Agreement()
+        self.dating = Dating()
+        towers = Towers(read_towers(assets)) if settings.assets else None
+        self.coverage = Coverage(towers, settings) if towers else None
+        self.alerting = Alerting(settings, towers)
         self.obstacle = ""  # Why the last frame could give no positions, if so.
         self.obstacles: Counter[str] = Counter()
         self.frames = 0
         self.path: list[Geodetic] = []  # Only ever appended to, so other threads may read it.
         self._gps_error_m = settings.gps_error_m
-        self._waiting: deque[tuple[Observation, Camera | None]] = deque()
+        self._waiting: deque[Observation] = deque()
         self._path_end = np.full(3, np.inf)
-        self._time = 0.0
+        self._time, self._checked_at = 0.0, -math.inf
         self._is_live, self._arrived_at = live, time.monotonic()
         self._last_stamp: float | None = None
+
+    @property
+    def doubt(self) -> str:
+        """What is amiss with the positions that are given."""
+        return _HEADING_DISAGREES if self.alerting.heading.misfit else ""
 
     def add_pose(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
         """May be called from another thread."""
@@ -55,7 +79,7 @@ class Geotagger:
         self.poses.add(sample)
 
     def add_frame(
-        self, frame: Frame, defects: Detections, crew: Detections | None = None
+        self, frame: Frame, defects: Detections, context: Context = NO_CONTEXT
     ) -> list[Alert]:
         """A frame of a stream, whose pose is interpolated once the later samples are in."""
         step = self._step_to(frame.stamp)
@@ -67,11 +91,14 @@ class Geotagger:
             self.alerting.heading.forget()
         alone = abs(step) > STILL_GAP_S
         if self._waiting and not alone:
-            self._waiting[-1][0].is_still = False
+            self._waiting[-1].is_still = False
         seen = self._observation(frame, defects, step if step > 0 else since_last)
-        seen.is_still, seen.crew = alone, crew
-        self._waiting.append((seen, self.camera))
-        while self._waiting and self._is_due(self._waiting[0][0]):
+        seen.is_still, seen.context = alone, context
+        seen.has_stale_stamp = step == 0
+        if self.poses.is_in_use and seen.time - self._checked_at >= agreement.EVERY_S:
+            seen.grey, self._checked_at = grey_copy(frame.picture, agreement.IMAGE_PX), seen.time
+        self._waiting.append(seen)
+        while self._waiting and self._is_due(self._waiting[0]):
             alerts += self._release()
         return alerts
 
@@ -81,16 +108,23 @@ class Geotagger:
         defects: Detections,
         camera: Camera | None,
         pose: CameraPose | str,
-        crew: Detections | None = None,
+        context: Context = NO_CONTEXT,
     ) -> list[Alert]:
-        """A photo that brings its own pose, with its height above the take-off point."""
-        self.alerting.datum = "takeoff"
+        """A photo that brings its own pose."""
         step = abs(self._step_to(frame.stamp))
         seen = self._observation(frame, defects, max(step, _NOMINAL_FRAME_S))
-        seen.is_still, seen.crew = True, crew
+        seen.is_still, seen.context = True, context
         if isinstance(pose, CameraPose):
             self._visit(pose.place)
-        return self._observe(seen, camera, pose)
+        if self.calibrated:
+            return self._observe(seen, self.lens.at(None, seen.size), pose)
+        return self._observe(seen, camera or "the photo's tags give no usable focal length", pose)
+
+    def resume(self, origin: Geodetic | None, path: list[Geodetic], frames: int) -> None:
+        if origin:
+            self.alerting.world = WorldFrame(origin)
+        self.path, self._path_end = path, np.full(3, np.inf)
+        self.frames += frames
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Stops waiting, for when the frames pause or end."""
@@ -101,7 +135,7 @@ class Geotagger:
 
     def _visit(self, place: Geodetic) -> None:
         world = self.alerting.world = self.alerting.world or WorldFrame(place)
-        position = world.position_of(place)
+        position, self.alerting.last_place = world.position_of(place), place
         if math.dist(position, self._path_end) >= _PATH_STEP_M:
             self.path.append(place)
             self._path_end = position
@@ -113,10 +147,10 @@ class Geotagger:
     def _observation(self, frame: Frame, defects: Detections, step: float) -> Observation:
         self._time += step
         self.frames += 1
-        utc = frame.stamp if frame.stamp_is_utc and (frame.stamp or 0) > _EARLIEST_UTC else None
+        utc = self.dating.utc_of(frame.stamp) if frame.stamp_is_utc else None
         size, source = frame.picture.size, frame.source
         seen = Observation(defects, size, source, frame.stamp, utc, self.frames, self._time)
-        held = sum(waiting.picture is not None for waiting, _ in self._waiting)
+        held = sum(waiting.picture is not None for waiting in self._waiting)
         if len(defects) and held < _MOST_WAITING_PICTURES:
             seen.picture = frame.picture
         return seen
@@ -130,25 +164,35 @@ class Geotagger:
         return self.poses.has_passed(seen.stamp)
 
     def _release(self) -> list[Alert]:
-        seen, camera = self._waiting.popleft()
-        pose = self.poses.at(seen.stamp) if seen.stamp else "the frame has no stamp"
-        return self._observe(seen, camera or self.camera, pose)
+        seen = self._waiting.popleft()
+        pose: CameraPose | str = "the frame has no stamp"
+        if seen.stamp:
+            pose = (
+                "the frames repeat a stamp" if seen.has_stale_stamp else self.poses.at(seen.stamp)
+            )
+        return self._observe(seen, self.lens.at(seen.stamp, seen.size), pose)
 
     def _observe(
-        self, seen: Observation, camera: Camera | None, pose: CameraPose | str
+        self, seen: Observation, camera: Camera | str, pose: CameraPose | str
     ) -> list[Alert]:
-        if isinstance(pose, str):
-            self.obstacle = pose
-        elif camera is None:
-            self.obstacle = "no valid calibration"
-        elif not camera.describes(seen.size):
-            self.obstacle = "the calibration is for {}x{}, the frame is {}x{}".format(
-                *camera.size, *seen.size
-            )
-        else:
-            self.obstacle = ""
-            if len(seen.defects) and self.alerting.world:
-                seen.cast_rays(camera, pose, self.alerting.world, self._gps_error_m)
-        if self.obstacle:
-            self.obstacles[self.obstacle] += 1
+        world, alerts = self.alerting.world, []
+        if isinstance(pose, str) or isinstance(camera, str):
+            return self._unplaced(seen, pose if isinstance(pose, str) else str(camera))
+        if seen.grey is not None and world:
+            image = PosedImage(seen.grey, camera, *pose.in_world(world), seen.time)
+            self.agreement.add(image, pose.angle_doubt)
+            if self.agreement.is_lost:
+                alerts = self.alerting.distrust_since(self.agreement.sound_until)
+        if self.agreement.is_lost:
+            return alerts + self._unplaced(seen, VIEWS_DISAGREE)
+        if len(seen.defects) and world:
+            seen.cast_rays(camera, pose, world, self._gps_error_m)
+        if self.coverage:
+            self.coverage.observe(seen, camera, pose)
+        self.obstacle = ""
+        return self.alerting.observe(seen)
+
+    def _unplaced(self, seen: Observation, obstacle: str) -> list[Alert]:
+        self.obstacle = obstacle
+        self.obstacles[obstacle] += 1
         return self.alerting.observe(seen)

@@ -16,6 +16,7 @@ from defect_perception.geometry.parallax import PosedImage, triangulate_features
 from defect_perception.geometry.poses import CameraPose, PoseHistory
 from defect_perception.geometry.triangulation import gps_wander_m
 from defect_perception.inference.depth import DepthMap
+from defect_perception.pictures import grey_copy
 
 _FEATURE_IMAGE_PX = 640
 _FEATURES_PER_GROUP, _FEATURE_SPACING_PX = 70, 7
@@ -62,15 +63,13 @@ class DepthScaler:
         self._waiting: deque[tuple[float, Camera, Pixels, DepthMap]] = deque()
         self._earlier: deque[PosedImage] = deque(maxlen=_KEPT_IMAGES)
 
-    def add(self, frame: Frame, camera: Camera | None, relative: DepthMap) -> None:
-        size = frame.picture.size
+    def add(self, frame: Frame, camera: Camera | str, relative: DepthMap) -> None:
         if not (frame.stamp and self._poses.is_in_use):
             self.obstacle = "no poses, or no stamp"
-        elif not (camera and camera.describes(size)):
-            self.obstacle = "no valid calibration"
+        elif isinstance(camera, str):
+            self.obstacle = camera
         else:
-            width, height = (max(1, round(side * _FEATURE_IMAGE_PX / max(size))) for side in size)
-            grey = cv2.cvtColor(frame.picture.bgr(width, height), cv2.COLOR_BGR2GRAY)
+            grey = grey_copy(frame.picture, _FEATURE_IMAGE_PX)
             self._waiting.append((frame.stamp, camera, grey, relative))
 
     def release(self) -> list[MetricDepth]:

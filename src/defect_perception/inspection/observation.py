@@ -1,17 +1,20 @@
 """One frame's defects, with their rays in the world where the pose is known."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from defect_perception.detections import Detections
-from defect_perception.frame import Picture
+from defect_perception.frame import Picture, Pixels
 from defect_perception.geometry.arrays import lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.geometry.triangulation import View
+from defect_perception.inspection.glance import Glance
 
 # 1-sigma errors that differ from one view to the next. Stills are seconds apart and their tags
 # are coarse, so much of what a stream's frames share is independent between them.
@@ -19,6 +22,17 @@ _STREAM_ANGLE, _STILL_ANGLE = math.radians(0.2), math.radians(1.5)
 _STREAM_POSITION_M, _STILL_SHARE_OF_GPS = 0.03, 0.3
 _SHARE_OF_BOX = 0.06
 _EDGE_PX = 2
+
+
+class Context(NamedTuple):
+    """What a frame shows besides its defects."""
+
+    crew: Detections | None = None  # What is amiss with people.
+    everything: Detections | None = None  # With the components.
+    glances: Sequence[Glance] = ()
+
+
+NO_CONTEXT = Context()
 
 
 @dataclass(eq=False)
@@ -31,8 +45,10 @@ class Observation:
     index: int  # Counts frames.
     time: float  # Never goes back, whatever the stamps do.
     is_still: bool = False  # No frame is near it in time, so none can confirm what it shows.
+    has_stale_stamp: bool = False  # That of the frame before, whose pose this is not.
     picture: Picture | None = None  # Kept, while memory allows, as evidence.
-    crew: Detections | None = None  # What is amiss with people.
+    grey: Pixels | None = None  # A small copy of some frames, to check the poses by.
+    context: Context = NO_CONTEXT
     views: list[View] | None = None
 
     def cast_rays(
@@ -56,6 +72,17 @@ class Observation:
         sigmas = np.hypot(math.hypot(angle, pose.angle_doubt), of_box)
         in_world = rays @ rotation.T
         self.views = [
-            View(self.time, origin, ray, size, sigma, position, gps_sigma, up, self.is_still)
+            View(
+                self.time,
+                origin,
+                ray,
+                size,
+                sigma,
+                position,
+                gps_sigma,
+                up,
+                self.is_still,
+                pose.era,
+            )
             for ray, size, sigma in zip(in_world, sizes.tolist(), sigmas.tolist(), strict=True)
         ]

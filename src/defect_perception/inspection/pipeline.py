@@ -1,21 +1,24 @@
 """The one pipeline behind the node, bags, photos and video."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
-from defect_perception.geometry.geodesy import Geodetic, WorldFrame
-from defect_perception.geometry.poses import BodyAttitude, CameraPose, Fix, GimbalAttitude
+from defect_perception.geometry.lens import FieldOfView
+from defect_perception.geometry.poses import CameraPose, GpsTime
+from defect_perception.geometry.readings import Reading
 from defect_perception.inference.depth import DepthMap
+from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.models import Models
 from defect_perception.inspection.alert import Alert
-from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.inspection.geotagger import VIEWS_DISAGREE, Geotagger
+from defect_perception.inspection.glance import Glance, glances_at
 from defect_perception.inspection.metric_depth import DepthScaler, MetricDepth
+from defect_perception.inspection.observation import Context
 from defect_perception.settings import Settings
-
-Reading = Camera | Fix | BodyAttitude | GimbalAttitude
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,17 @@ class Photo(Frame):
 
     camera: Camera | None = None
     pose: CameraPose | str = "the photo has no tags"  # Or the reason why there is none.
+    datum: str = "takeoff"
+    stamp_step_s: float = 1.0  # Its time may be this much later than its stamp.
+    is_turned: bool = False  # By its EXIF tag.
+
+
+class Analysis(NamedTuple):
+    """What a frame's pixels say, whatever the frames before it were."""
+
+    found: Detections
+    glances: Sequence[Glance] = ()
+    depth: DepthMap | None = None  # If a detector has needed it.
 
 
 class Pipeline:
@@ -31,47 +45,58 @@ class Pipeline:
     Live, another thread estimates and scales depth.
     """
 
-    def __init__(self, settings: Settings, log: Callable[[str], None], live: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, log: Callable[[str], None], live: bool = False, threads: int = 0
+    ) -> None:
+        """`threads` replaces the setting, for models that are one of several lanes."""
         self.settings = settings
-        self.models = Models(settings, log, depth_aside=live)
         self.geotagger = Geotagger(settings, live)
+        own = settings.model_copy(update={"threads": threads or settings.threads})
+        self.models = Models(own, log, depth_aside=live)
         self.depth_scaler = DepthScaler(self.geotagger.poses, settings.gps_error_m)
         self._depth_at: float | None = None
 
-    def resume(
-        self, origin: Geodetic | None, path: list[Geodetic], alerts: list[Alert], frames: int
-    ) -> None:
-        """Takes up a recorded inspection. Call it before the first reading."""
-        geotagger = self.geotagger
-        geotagger.alerting.world = WorldFrame(origin) if origin else None
-        geotagger.alerting.restore(alerts)
-        geotagger.path, geotagger.frames = path, frames
-
     def add_reading(self, reading: Reading | None) -> None:
         """May be called from another thread. None stands for a message that was not valid."""
-        if isinstance(reading, Camera):
-            self.geotagger.camera = reading
+        if isinstance(reading, Camera | FieldOfView):
+            self.geotagger.lens.add(reading)
+        elif isinstance(reading, GpsTime):
+            self.geotagger.dating.add(reading)
         elif reading is not None:
             self.geotagger.add_pose(reading)
 
     def detect(self, frame: Frame, min_score: float = 1.0) -> Detections:
         return self.models.detect(frame.picture, min_score)
 
-    def geotag(self, frame: Frame, detections: Detections) -> list[Alert]:
+    def glance(self, frame: Frame, detections: Detections) -> list[Glance]:
+        """Only coverage needs this. It may be called from any thread."""
+        if not self.geotagger.coverage:
+            return []
+        models = self.models
+        scale = 1.0 if models.zoom else Letterbox.fit(frame.picture.size, models.main.canvas).scale
+        hardware = models.hardware(detections).boxes.tolist()
+        return glances_at(frame.picture, hardware, min(scale, 1.0))
+
+    def geotag(
+        self, frame: Frame, detections: Detections, glances: Sequence[Glance] = ()
+    ) -> list[Alert]:
         """The alerts and revisions that are now due."""
         with self.models.timer.stage("geotag"):
             defects, crew = self.models.alertable(detections)
+            everything = Detections.chained([defects, self.models.hardware(detections)])
+            context = Context(crew, everything, glances)
             if isinstance(frame, Photo):
-                return self.geotagger.add_photo(frame, defects, frame.camera, frame.pose, crew)
-            return self.geotagger.add_frame(frame, defects, crew)
+                self.geotagger.alerting.datum = frame.datum
+                return self.geotagger.add_photo(frame, defects, frame.camera, frame.pose, context)
+            return self.geotagger.add_frame(frame, defects, context)
 
-    def follow_depth(self, frame: Frame, always: bool) -> DepthMap | None:
-        """Offline, just after `detect`. Unless asked `always`, it skips the maps of no use."""
-        is_posed = self.geotagger.poses.is_in_use and self.geotagger.camera
+    def follow_depth(self, frame: Frame, in_step: DepthMap | None, always: bool) -> DepthMap | None:
+        """Offline. Unless asked `always`, it skips the maps of no use."""
+        is_posed = self.geotagger.poses.is_in_use and isinstance(self._camera_of(frame), Camera)
         is_due = bool(is_posed and frame.stamp and self.is_depth_due(frame.stamp))
         relative = None
         if self.models.depth and (is_due or always):
-            relative = self.relative_depth(frame, self.models.depth_in_step)
+            relative = self.relative_depth(frame, in_step)
         self.scale_depth(frame, relative if is_due else None)
         return relative
 
@@ -89,7 +114,12 @@ class Pipeline:
     def scale_depth(self, frame: Frame | None, relative: DepthMap | None) -> list[MetricDepth]:
         """Takes a frame's map, if there is a new one. Returns those that have got their metres."""
         if frame and relative is not None:
-            self.depth_scaler.add(frame, self.geotagger.camera, relative)
+            self.depth_scaler.add(frame, self._camera_of(frame), relative)
         maps = self.depth_scaler.release()
         self.geotagger.alerting.depth_maps.extend(maps)
         return maps
+
+    def _camera_of(self, frame: Frame) -> Camera | str:
+        if self.geotagger.agreement.is_lost:
+            return VIEWS_DISAGREE
+        return self.geotagger.lens.at(frame.stamp, frame.picture.size)

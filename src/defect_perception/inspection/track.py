@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.detections import Detections
 from defect_perception.frame import Picture
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.triangulation import (
@@ -32,6 +33,7 @@ class Sighting(NamedTuple):
     score: float
     source: str
     box: list[float]
+    beside: Detections | None = None  # All that its frame showed.
 
 
 class Track:
@@ -58,6 +60,7 @@ class Track:
         self._has_new_range = False
         self._unranged: dict[float | None, tuple[Floats, View]] = {}  # Sightings, by stamp.
         self._views: list[View] = []
+        self._is_settled = False  # By the views from before a GPS jump.
         self._views_seen = self._views_solved = self._estimate_views = 0
 
     @property
@@ -83,7 +86,10 @@ class Track:
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
         if score > self.best.score and (seen.picture or self.best.score < 0):
-            self.best, self.picture = Sighting(score, seen.source, box.tolist()), seen.picture
+            self.best, self.picture = (
+                Sighting(score, seen.source, box.tolist(), seen.context.everything),
+                seen.picture,
+            )
         if seen.views:
             self._add_view(seen.views[row])
         if seen.views and not self.triangulated:
@@ -108,7 +114,7 @@ class Track:
         has_new_range, self._has_new_range = self._has_new_range, False
         new_views = self._views_seen - self._views_solved
         due = new_views >= min((_RESOLVE_AT_GROWTH - 1) * self._views_solved, _MOST_VIEWS / 2)
-        if not (new_views and (final or due or self.in_still)):
+        if self._is_settled or not (new_views and (final or due or self.in_still)):
             return has_new_range
         self._views_solved = self._views_seen
         estimate = triangulate(self._views)
@@ -116,6 +122,14 @@ class Track:
         if estimate or self._estimate_views < _WELL_FOUNDED_VIEWS:
             self.triangulated, self._estimate_views = estimate, len(self._views) * bool(estimate)
         return True
+
+    def forget_views(self, since: float) -> None:
+        if self._is_settled or not (self.last_view and self.last_view.time > since):
+            return
+        self._views = [view for view in self._views if view.time <= since]
+        self.triangulated, self._ranged = triangulate(self._views), []
+        self._estimate_views = len(self._views) * bool(self.triangulated)
+        self._unranged.clear()
 
     def was_seen_beside(self, other: "Track") -> bool:
         """Among many frames, one or two with both are a doubled box and no proof."""
@@ -142,6 +156,10 @@ class Track:
         return seen.time - since >= _STEADY_S and len(recent) >= _STEADY_SHARE * frames
 
     def _add_view(self, view: View) -> None:
+        if self.last_view and self.last_view.era != view.era:
+            self.solve(final=True)
+            self._views, self._views_seen, self._views_solved = [], 0, 0
+            self._is_settled = self._estimate_views >= _WELL_FOUNDED_VIEWS
         self.last_view = view
         # A hover would otherwise crowd out the views that have the parallax.
         if self._views and view.ray @ self._views[-1].ray > _NEW_VIEW_COSINE:

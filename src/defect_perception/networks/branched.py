@@ -12,12 +12,14 @@ _NEVER = -30.0  # The logit of a label that a branch does not answer for.
 
 
 def joined_labels(branch_labels: Sequence[Sequence[str]]) -> list[str]:
-    return list(dict.fromkeys(label for labels in branch_labels for label in labels))
+    """An empty name is a label that its branch no longer answers for."""
+    return list(dict.fromkeys(label for labels in branch_labels for label in labels if label))
 
 
 class Branched(nn.Module):
     """Networks with the same first stage, which runs once. Each finds the labels that it has
-    learned. Where two know a label both answer, so that new photos cannot undo the old skill.
+    learned. Where two know a label both answer, so that new photos cannot undo the old skill
+    unless the user asks for that.
     """
 
     def __init__(self, networks: Sequence[Network], branch_labels: Sequence[Sequence[str]]) -> None:

@@ -16,6 +16,7 @@ from visualization_msgs.msg import MarkerArray
 
 from defect_perception.errors import UserError
 from defect_perception.frame import Pixels
+from defect_perception.nodes.diagnostics import values_from
 from defect_perception.nodes.harness import Harness, local_harness
 from defect_perception.nodes.messages import compressed_message, image_message, time_message
 from defect_perception.sources.messages import stamp_of
@@ -52,9 +53,7 @@ def measure_node(parameters: Mapping[str, Any], load: Load) -> BenchResult:
         overlay_bytes: list[int] = []
 
         def on_diagnostics(message: DiagnosticArray) -> None:
-            for status in message.status:
-                if status.name.startswith(harness.namespace):
-                    reported.update({entry.key: entry.value for entry in status.values})
+            reported.update(values_from(message, harness.namespace))
 
         node.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, 10)
         if load.watched:

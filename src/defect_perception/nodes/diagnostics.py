@@ -6,6 +6,12 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 
+def values_from(message: DiagnosticArray, namespace: str) -> dict[str, str]:
+    """Of the nodes of one aircraft."""
+    ours = (s for s in message.status if s.name.rpartition("/")[0] == namespace.rstrip("/"))
+    return {entry.key: entry.value for status in ours for entry in status.values}
+
+
 class Diagnostics:
     def __init__(self, node: Node, hardware: str) -> None:
         self._node, self._hardware = node, hardware

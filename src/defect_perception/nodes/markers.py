@@ -37,7 +37,7 @@ class MarkerPublisher:
         self._markers = node.create_publisher(MarkerArray, "markers", _MARKERS_QOS)
         self._tf = node.create_publisher(TFMessage, "/tf", 10)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", LATCHED_QOS)
-        self._is_anchored = False
+        self._anchored: WorldFrame | None = None
         self._subscribers = 0
         self._whole_map_due = 0.0
         self._drawn: dict[Alert, list[Marker]] = {}
@@ -47,8 +47,8 @@ class MarkerPublisher:
         world = self._geotagger.alerting.world
         if world is None:
             return
-        if not self._is_anchored:
-            self._is_anchored = True
+        if world is not self._anchored:
+            self._anchored = world
             self._tf_static.publish(self._transform("earth", self._frame, *world.in_ecef))
         aircraft = self._aircraft(world)
         if aircraft and self._tf.get_subscription_count():

@@ -3,34 +3,38 @@
 import threading
 import time
 import traceback
+from contextlib import suppress
 
-from diagnostic_msgs.msg import DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from pydantic import ValidationError
 from rclpy.node import Node
 from std_msgs.msg import String
 
 from defect_perception.autopilot.bridge import Bridge
 from defect_perception.autopilot.notice import Notice
 from defect_perception.errors import InputError
-from defect_perception.nodes.diagnostics import Diagnostics
+from defect_perception.inspection.condition import CONDITION_KEY, Condition
+from defect_perception.nodes.diagnostics import Diagnostics, values_from
 from defect_perception.nodes.messages import reading_message
 from defect_perception.nodes.parameters import declare_settings
 from defect_perception.nodes.runtime import run_node, steady_timer
-from defect_perception.nodes.topics import ALERTS_QOS, POSE_TYPES, frame_name
+from defect_perception.nodes.topics import ALERTS_QOS, TELEMETRY_TYPES, frame_name
 from defect_perception.settings import MavlinkSettings
 
 
 class MavlinkNode(Node):
     def __init__(self) -> None:
-        super().__init__("mavlink", automatically_declare_parameters_from_overrides=True)
+        super().__init__("mavlink")
         settings = declare_settings(self, MavlinkSettings)
         self._bridge = Bridge(settings, lambda: self.get_clock().now().nanoseconds * 1e-9)
         self._diagnostics = Diagnostics(self, settings.url)
-        topics = ["gimbal"] if settings.beside_mavros else POSE_TYPES
+        topics = TELEMETRY_TYPES.keys() - ({"fix", "imu"} if settings.beside_mavros else set())
         self._poses = {
-            topic: self.create_publisher(POSE_TYPES[topic], topic, 50) for topic in topics
+            topic: self.create_publisher(TELEMETRY_TYPES[topic], topic, 50) for topic in topics
         }
         self._check_for_replay()
         self.create_subscription(String, "alerts", self._on_alert, ALERTS_QOS)
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
         steady_timer(self, self._report)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -52,6 +56,11 @@ class MavlinkNode(Node):
         except InputError as error:
             self.get_logger().error(str(error), throttle_duration_sec=10)
 
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        if text := values_from(message, self.get_namespace()).get(CONDITION_KEY):
+            with suppress(ValidationError):  # Another node may use the same key.
+                self._bridge.briefing.hear(Condition.model_validate_json(text), time.monotonic())
+
     def _work(self) -> None:
         frame_id = frame_name(self, "base_link")
         while not self._stop.is_set():
@@ -71,6 +80,8 @@ class MavlinkNode(Node):
         if not bridge.vehicle.is_heard(time.monotonic()):
             level = DiagnosticStatus.ERROR
             text = bridge.link.problem or f"no heartbeat from an autopilot on {bridge.link.url}"
+        if silence := bridge.briefing.silence(time.monotonic()):
+            level, text = DiagnosticStatus.ERROR, f"{silence}; {text}"
         if self._diagnostics.publish(level, text, {"texts_waiting": str(len(bridge.texts))}):
             self.get_logger().info(text)
 

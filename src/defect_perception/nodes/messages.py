@@ -1,18 +1,21 @@
 """Builds the standard messages that several nodes send."""
 
 from array import array
+from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Quaternion, QuaternionStamped
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix
+from geometry_msgs.msg import Point, Quaternion, QuaternionStamped, Vector3, Vector3Stamped
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix, TimeReference
 from std_msgs.msg import Header
 
 from defect_perception.frame import Pixels
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
+from defect_perception.geometry.lens import FieldOfView
+from defect_perception.geometry.poses import Fix, GimbalAttitude, GpsTime
+from defect_perception.geometry.readings import Telemetered
 from defect_perception.sources.messages import camera_info_fields
 
 _NOT_MEASURED = [-1.0, *[0.0] * 8]
@@ -62,14 +65,17 @@ def fix_message(header: Header, place: Geodetic, covariance_enu: Floats | None) 
     return fix
 
 
-def reading_message(
-    reading: Fix | BodyAttitude | GimbalAttitude, frame_id: str
-) -> tuple[str, NavSatFix | Imu | QuaternionStamped]:
+def reading_message(reading: Telemetered, frame_id: str) -> tuple[str, Any]:
     """The topic and the message."""
     header = Header(stamp=time_message(reading.stamp), frame_id=frame_id)
     if isinstance(reading, Fix):
         covariance = np.diag(np.repeat(reading.sigma_m, (2, 1)) ** 2) if reading.sigma_m else None
         return "fix", fix_message(header, reading.place, covariance)
+    if isinstance(reading, FieldOfView):
+        return "field_of_view", Vector3Stamped(header=header, vector=Vector3(x=reading.horizontal))
+    if isinstance(reading, GpsTime):
+        utc = time_message(reading.utc)
+        return "time_reference", TimeReference(header=header, time_ref=utc, source="gps")
     turn = quaternion_message(reading.xyzw)
     if isinstance(reading, GimbalAttitude):
         return "gimbal", QuaternionStamped(header=header, quaternion=turn)

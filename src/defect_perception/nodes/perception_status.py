@@ -1,11 +1,27 @@
 """What the perception node says of itself on /diagnostics."""
 
+from typing import NamedTuple
+
 from diagnostic_msgs.msg import DiagnosticStatus
-from rclpy.node import Node
 
 from defect_perception.inference.detector import Detector
+from defect_perception.inspection.condition import Condition
+from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.health import Health
-from defect_perception.nodes.topics import IMAGE_TYPES
+from defect_perception.nodes.camera import CameraInput
+
+# A word of each reason for having no positions, and what a text has room for.
+_OBSTACLES = {
+    "disagree": "views disagree, no geotags",
+    "another clock": "poses stopped, or bad clock",
+    "fix": "no GPS position",
+    "jumped": "GPS jumped",
+    "imu": "no attitude",
+    "gimbal": "no gimbal attitude",
+    "calibration": "no camera calibration",
+    "stamp": "bad frame stamps",
+}
+_MOST_TOWERS = 30
 
 
 def figures(detector: Detector, health: Health, dropped: int) -> dict[str, str]:
@@ -21,21 +37,42 @@ def figures(detector: Detector, health: Health, dropped: int) -> dict[str, str]:
     }
 
 
-def verdict(node: Node, health: Health, other_fault: str, obstacle: str) -> tuple[bytes, str]:
-    if fault := health.fault or other_fault:
-        return DiagnosticStatus.ERROR, fault
+class Verdict(NamedTuple):
+    level: bytes
+    text: str
+    for_the_pilot: str = ""
+    is_detecting: bool = True
+
+
+def verdict(
+    camera: CameraInput, health: Health, geotagger: Geotagger, disk_fault: str, depth_fault: str
+) -> Verdict:
+    error, warning = DiagnosticStatus.ERROR, DiagnosticStatus.WARN
+    if health.stuck_for_s:
+        return Verdict(error, "inference hangs", "inference hangs", False)
+    if health.is_silent and health.fault:
+        words = "inference fails" if health.failing_for_s else "frames are unreadable"
+        return Verdict(error, health.fault, words, False)
     if health.is_silent:
-        return DiagnosticStatus.WARN, _why_no_frames(node)
-    if obstacle:
-        return DiagnosticStatus.WARN, f"detecting, but without positions: {obstacle}"
-    return DiagnosticStatus.OK, "inspecting"
+        found = Verdict(warning, camera.why_no_frames(), "no camera frames", False)
+    elif obstacle := geotagger.obstacle:
+        words = next((w for key, w in _OBSTACLES.items() if key in obstacle), "no positions")
+        found = Verdict(warning, f"detecting, but without positions: {obstacle}", words)
+    elif geotagger.doubt:
+        found = Verdict(warning, geotagger.doubt, "check the camera mount")
+    else:
+        found = Verdict(DiagnosticStatus.OK, "inspecting")
+    if disk_fault and found.is_detecting:
+        found = found._replace(for_the_pilot="cannot save, check disk")
+    if fault := health.fault or disk_fault or depth_fault:
+        return found._replace(level=error, text=fault)
+    return found
 
 
-def _why_no_frames(node: Node) -> str:
-    topics = [node.resolve_topic_name(topic) for topic in IMAGE_TYPES]
-    if offered := [topic for topic in topics if node.count_publishers(topic)]:
-        return (
-            f"no frames, though {offered[0]} has a publisher: check that the camera runs, "
-            "that it uses the DDS profile, and image_reliability"
-        )
-    return f"no frames: nothing publishes {' or '.join(topics)}"
+def condition_of(found: Verdict, geotagger: Geotagger) -> Condition:
+    poor = geotagger.coverage.passed_but_seen_poorly() if geotagger.coverage else {}
+    return Condition(
+        is_detecting=found.is_detecting,
+        problem=found.for_the_pilot,
+        seen_poorly=dict(list(poor.items())[-_MOST_TOWERS:]),
+    )

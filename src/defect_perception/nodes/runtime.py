@@ -13,7 +13,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from defect_perception.errors import UserError
+from defect_perception.errors import UserError, without_passwords
 from defect_perception.memory import keep_freed_memory
 from defect_perception.resources import share_folder
 
@@ -59,6 +59,6 @@ def run_node(create: Callable[[], Node]) -> None:
             finally:
                 node.destroy_node()
     except UserError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(without_passwords(f"error: {error}"))
     except KeyboardInterrupt:
         pass

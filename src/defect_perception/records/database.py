@@ -14,16 +14,16 @@ from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
 from defect_perception.inspection.alert import Alert, Geotag
-from defect_perception.records.evidence import Evidence
+from defect_perception.inspection.towers import Whereabouts
+from defect_perception.records.evidence import Evidence, Sample
 
 RECORD_FILE = "inspection.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x44465043
 
-_SCHEMA = f"""
-BEGIN;
+# A record of format n takes the steps from the nth on, when it is first written to.
+_FORMAT_1 = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE about (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE defects (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, feature TEXT NOT NULL, state TEXT NOT NULL
@@ -33,8 +33,16 @@ CREATE TABLE revisions (
 );
 CREATE TABLE evidence (id TEXT PRIMARY KEY, close_up BLOB NOT NULL, context BLOB NOT NULL);
 CREATE TABLE path (latitude REAL NOT NULL, longitude REAL NOT NULL, height REAL NOT NULL);
-COMMIT;
 """
+_FORMAT_2 = """
+CREATE TABLE samples (id TEXT PRIMARY KEY, jpeg BLOB NOT NULL, objects TEXT NOT NULL);
+CREATE TABLE reviews (step INTEGER PRIMARY KEY, id TEXT NOT NULL, decision TEXT NOT NULL);
+"""
+_STEPS = (_FORMAT_1, _FORMAT_2)
+
+
+def record_in(folder_or_file: Path) -> Path:
+    return folder_or_file / RECORD_FILE if folder_or_file.is_dir() else folder_or_file
 
 
 class Record:
@@ -49,11 +57,10 @@ class Record:
         with self._errors("open"):
             self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.execute("PRAGMA synchronous = FULL")
+            self._version = self._one("PRAGMA user_version")
             if create:
-                self._db.executescript(_SCHEMA)
-            kind, version = (
-                self._one(f"PRAGMA {name}") for name in ("application_id", "user_version")
-            )
+                self._migrate()
+            kind, version = self._one("PRAGMA application_id"), self._version
         if kind != _APPLICATION_ID:
             raise RecordError(f"{path} is not the record of an inspection")
         if version > FORMAT_VERSION:
@@ -69,7 +76,7 @@ class Record:
         evidence: Mapping[str, Evidence],
         path: Iterable[Geodetic],
     ) -> None:
-        with self._errors("write"), self._db as db:
+        with self._writing() as db:
             entries = [(name, json.dumps(value)) for name, value in about.items()]
             db.executemany("REPLACE INTO about VALUES (?, ?)", entries)
             db.executemany("INSERT INTO path VALUES (?, ?, ?)", path)
@@ -79,14 +86,45 @@ class Record:
                 db.execute("REPLACE INTO defects VALUES (?, ?, ?, ?)", row)
                 revision = alert.id, alert.revision, feature
                 db.execute("INSERT OR IGNORE INTO revisions VALUES (?, ?, ?)", revision)
-            pictures = [(name, *pair) for name, pair in evidence.items()]
-            db.executemany("REPLACE INTO evidence VALUES (?, ?, ?)", pictures)
+            for name, (close_up, context, sample) in evidence.items():
+                db.execute("REPLACE INTO evidence VALUES (?, ?, ?)", (name, close_up, context))
+                if sample:
+                    values = name, sample.jpeg, json.dumps(sample.objects)
+                    db.execute("REPLACE INTO samples VALUES (?, ?, ?)", values)
+
+    def decide(self, alert_id: str, decision: Mapping[str, str]) -> None:
+        with self._writing() as db:
+            db.execute("INSERT INTO reviews VALUES (NULL, ?, ?)", (alert_id, json.dumps(decision)))
+
+    def undo(self) -> str | None:
+        """Takes back the last decision, and returns its alert's id."""
+        with self._writing() as db:
+            last = self._all("SELECT step, id FROM reviews ORDER BY step DESC LIMIT 1")
+            db.executemany("DELETE FROM reviews WHERE step = ? AND id = ?", last)
+        return last[0][1] if last else None
+
+    def decisions(self) -> dict[str, dict[str, str]]:
+        """For each alert, what its decisions add up to."""
+        merged: dict[str, dict[str, str]] = {}
+        if self._version >= 2:
+            for name, decision in self._all("SELECT id, decision FROM reviews ORDER BY step"):
+                merged.setdefault(name, {}).update(json.loads(decision))
+        return merged
+
+    def sample(self, alert_id: str) -> Sample | None:
+        query = "SELECT jpeg, objects FROM samples WHERE id = ?"
+        rows = self._all(query, alert_id) if self._version >= 2 else []
+        return Sample(rows[0][0], json.loads(rows[0][1])) if rows else None
 
     def about(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._all("SELECT * FROM about")}
 
+    def one_about(self, name: str) -> Any:
+        rows = self._all("SELECT json FROM about WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
     def features(self) -> list[dict[str, Any]]:
-        """The active alerts, in order of id."""
+        """The active alerts, in order of id, as they were found."""
         rows = self._all("SELECT feature FROM defects ORDER BY number")
         features = (json.loads(feature) for (feature,) in rows)
         return [feature for feature in features if feature["properties"]["status"] == "active"]
@@ -102,6 +140,21 @@ class Record:
 
     def flown_path(self) -> list[Geodetic]:
         return [Geodetic(*row) for row in self._all("SELECT * FROM path ORDER BY rowid")]
+
+    def _migrate(self) -> None:
+        if steps := "".join(_STEPS[self._version :]):
+            with self._db:  # Rolls back what a full disk leaves half done.
+                self._db.executescript(
+                    f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                )
+            self._version = FORMAT_VERSION
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._errors("write"):
+            self._migrate()
+            with self._db:
+                yield self._db
 
     def _all(self, query: str, *values: object) -> list[Any]:
         with self._errors("read"):
@@ -127,6 +180,8 @@ _STORED = (
 
 def _state(alert: Alert) -> dict[str, Any]:
     state = {name: getattr(alert, name) for name in _STORED}
+    if alert.whereabouts:
+        state["whereabouts"] = alert.whereabouts
     if geotag := alert.geotag:
         state["geotag"] = {
             "place": geotag.place,
@@ -147,4 +202,6 @@ def _alert(state: dict[str, Any]) -> Alert:
         covariance = np.array(tag["covariance_enu"])
         place, method = Geodetic(*tag["place"]), tag.get("method", TRIANGULATED)
         geotag = Geotag(place, tag["datum"], covariance, in_world, tag["size_m"], method)
-    return Alert(geotag=geotag, **{name: state[name] for name in _STORED if name in state})
+    whereabouts = Whereabouts(*state["whereabouts"]) if "whereabouts" in state else None
+    stored = {name: state[name] for name in _STORED if name in state}
+    return Alert(geotag=geotag, whereabouts=whereabouts, **stored)

@@ -1,33 +1,65 @@
-"""The two pictures that show a defect to a crew."""
+"""The two pictures that show a defect to a crew, and a third without marks, to train on."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
 from defect_perception.pictures import resize
 
 _CLOSE_UP_PX, _CONTEXT_PX = 360, 640
 _CLOSE_UP_IN_BOXES, _LEAST_CLOSE_UP_PX = 3.5, 160
+_SAMPLE_PX, _SAMPLE_IN_BOXES, _LEAST_SAMPLE_PX = 1280, 30, 640
 _MARK_BGR = (40, 40, 255)
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 78]
+_SAMPLE_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 88]
+
+
+class Sample(NamedTuple):
+    jpeg: bytes
+    objects: list[tuple[str, list[float]]]  # Label and box of each; the alert's own comes first.
 
 
 class Evidence(NamedTuple):
     close_up: bytes  # Both are JPEG.
     context: bytes
+    sample: Sample | None = None
 
 
-def make_evidence(picture: Picture, box: list[float]) -> Evidence:
+def make_evidence(picture: Picture, box: list[float], beside: Detections | None) -> Evidence:
     pixels = picture.bgr(*picture.size)
-    corners, size = np.reshape(box, (2, 2)), np.array(picture.size)
+    corners = np.reshape(box, (2, 2))
     side = max(_LEAST_CLOSE_UP_PX, _CLOSE_UP_IN_BOXES * np.ptp(corners, axis=0).max())
-    window = np.minimum(side, size).astype(int)
-    x, y = start = (corners.mean(axis=0) - window / 2).clip(0, size - window).astype(int)
-    crop = pixels[y : y + window[1], x : x + window[0]]
+    crop, start = _around(pixels, corners, (side, side))
+    close_up = _marked(crop, corners - start, _CLOSE_UP_PX)
     return Evidence(
-        _marked(crop, corners - start, _CLOSE_UP_PX), _marked(pixels, corners, _CONTEXT_PX)
+        close_up, _marked(pixels, corners, _CONTEXT_PX), _sample(pixels, corners, beside)
+    )
+
+
+def _around(pixels: Pixels, corners: Pixels, most: tuple[float, float]) -> tuple[Pixels, Pixels]:
+    size = np.array(pixels.shape[1::-1])
+    window = np.minimum(most, size).astype(int)
+    x, y = start = (corners.mean(axis=0) - window / 2).clip(0, size - window).astype(int)
+    return pixels[y : y + window[1], x : x + window[0]], start
+
+
+def _sample(pixels: Pixels, corners: Pixels, beside: Detections | None) -> Sample:
+    """As much of the frame as leaves the defect large enough to learn from."""
+    side = max(_LEAST_SAMPLE_PX, _SAMPLE_IN_BOXES * np.ptp(corners, axis=0).max())
+    crop, start = _around(pixels, corners, (side, side * 0.6))
+    scale = min(1.0, _SAMPLE_PX / max(crop.shape))
+    width, height = (max(1, round(each * scale)) for each in crop.shape[1::-1])
+    own = corners.ravel().tolist()
+    others = [(label, box) for label, _, box in (beside.rows() if beside else []) if box != own]
+    objects = [
+        (label, ((box - np.tile(start, 2)) * scale).round(1).tolist())
+        for label, box in [("", own), *others]
+    ]
+    return Sample(
+        cv2.imencode(".jpg", resize(crop, width, height), _SAMPLE_JPEG)[1].tobytes(), objects
     )
 
 

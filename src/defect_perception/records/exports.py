@@ -3,43 +3,50 @@
 import csv
 import html
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from defect_perception.files import replacing
-from defect_perception.records.database import Record
+from defect_perception.records.findings import Findings, TowerStatus
 from defect_perception.records.report import write_report
 
 GEOJSON_FILE, KML_FILE, CSV_FILE = "alerts.geojson", "alerts.kml", "alerts.csv"
 REPORT_FILE = "report.html"
-EXPORTS = (GEOJSON_FILE, KML_FILE, CSV_FILE, REPORT_FILE)
+COVERAGE_FILE, CHANGES_FILE = "coverage.csv", "changes.csv"
+EXPORTS = (GEOJSON_FILE, KML_FILE, CSV_FILE, REPORT_FILE, COVERAGE_FILE, CHANGES_FILE)
 
 _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
-    *("source", "method"),
+    *("source", "method", "tower", "review", "note", "change"),
 )
 _KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
 
 Row = dict[str, Any]
 
 
-def write_exports(record: Record, folder: Path) -> None:
-    features = record.features()
+def write_exports(findings: Findings, folder: Path) -> None:
+    features, coverage = findings.features, findings.coverage()
     rows = [_row(feature) for feature in features]
     with replacing(folder / GEOJSON_FILE) as path:
         lines = ",\n".join(map(json.dumps, features))
         path.write_text(f'{{"type": "FeatureCollection", "features": [\n{lines}\n]}}\n')
-    with replacing(folder / CSV_FILE) as path:
-        _write_csv(rows, path)
+    _write_csv(folder / CSV_FILE, _COLUMNS, (row.values() for row in rows))
+    earlier = [_row(feature) for feature in findings.earlier or []]
+    changes = (row.values() for row in (*rows, *earlier) if row["change"])
+    if coverage:
+        _write_csv(folder / COVERAGE_FILE, TowerStatus._fields, coverage)
+    if findings.earlier is not None:
+        _write_csv(folder / CHANGES_FILE, _COLUMNS, changes)
     with replacing(folder / KML_FILE) as path:
-        _write_kml(rows, record.about()["id"], path)
+        _write_kml(rows, findings.name, path)
     with replacing(folder / REPORT_FILE) as path:
         by_kind: dict[str, list[Row]] = {"defect": [], "crew": []}
         for feature, row in zip(features, rows, strict=True):
             by_kind[feature["properties"].get("kind", "defect")].append(row)
-        write_report(record, by_kind["defect"], by_kind["crew"], path)
+        write_report(findings, by_kind["defect"], by_kind["crew"], earlier, coverage, path)
 
 
 def _row(feature: dict[str, Any]) -> Row:
@@ -57,13 +64,13 @@ def _printable(value: Any) -> Any:
     return value
 
 
-def _write_csv(rows: list[Row], path: Path) -> None:
+def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     # With a byte order mark, without which Excel misreads UTF-8.
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
+    with replacing(path) as new, new.open("w", newline="", encoding="utf-8-sig") as file:
         # Text is quoted, for spreadsheets that also split at semicolons.
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(_COLUMNS)
-        table.writerows(map(_never_a_formula, row.values()) for row in rows)
+        table.writerow(header)
+        table.writerows(map(_never_a_formula, map(_printable, row)) for row in rows)
 
 
 def _never_a_formula(value: Any) -> Any:

@@ -1,18 +1,38 @@
-"""The node's folder of inspections: which one to carry on with, and what to call a new one."""
+"""Where the node records, and when it carries on with an earlier record."""
 
 import fcntl
 import os
 import secrets
 import time
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from defect_perception.errors import RecordError
 from defect_perception.records.database import RECORD_FILE, Record
 
 
-def new_inspection_id() -> str:
+class Moment(NamedTuple):
+    """On clocks that are never wrong, unlike the computer's own."""
+
+    boot: str
+    uptime_s: float
+    gps_time: float | None
+
+    @classmethod
+    def now(cls, gps_time: float | None) -> "Moment":
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return cls(boot, time.clock_gettime(time.CLOCK_BOOTTIME), gps_time)
+
+    def since(self, earlier: "Moment") -> float | None:
+        if self.boot == earlier.boot:
+            return self.uptime_s - earlier.uptime_s
+        return self.gps_time - earlier.gps_time if self.gps_time and earlier.gps_time else None
+
+
+def new_inspection_id(utc: float | None = None) -> str:
     """The random part keeps it unique on a computer whose clock was never set."""
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}"
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(utc))}-{secrets.token_hex(3)}"
 
 
 def claim(folder: Path) -> bool:
@@ -26,24 +46,22 @@ def claim(folder: Path) -> bool:
     return True
 
 
-def boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+def record_to_carry_on(
+    root: Path, now: Moment, within_s: float, source: str, ours: Path | None = None
+) -> Record | None:
+    """The latest record, if its node ran a short while ago, and crashed or was switched off.
 
-
-def interrupted_record(root: Path, within_s: float, source: str) -> Record | None:
-    """The latest record, if its node died without finishing it, and only a short while ago.
-
-    A pulled battery leaves a record unfinished too, but the next boot is a new flight.
+    A node that was stopped and started within one boot was meant to begin anew.
     """
-    try:
-        latest = max(root.glob(f"*/{RECORD_FILE}"), key=lambda path: path.stat().st_mtime)
-        if abs(time.time() - latest.stat().st_mtime) >= within_s:
-            return None
-        record = Record(latest)
-        state = [record.about().get(name) for name in ("finished", "source", "boot")]
-        if state == [False, source, boot_id()] and claim(latest.parent):
-            return record
-        record.close()
-    except (ValueError, OSError, RecordError):  # None yet, or one that must be left as it is.
-        pass
-    return None
+    recent = []
+    for path in root.glob(f"*/{RECORD_FILE}"):
+        with suppress(RecordError), closing(Record(path)) as record:  # A bad one is left alone.
+            alive = record.one_about("alive") if path.parent != ours else None
+            age = now.since(then := Moment(*alive)) if alive else None
+            if age is not None and 0 <= age < within_s and record.one_about("source") == source:
+                was_ended = then.boot == now.boot and record.one_about("finished")
+                recent.append((age, path, was_ended or bool(record.decisions())))
+    if not recent:
+        return None
+    _, path, is_closed = min(recent)
+    return Record(path) if not is_closed and claim(path.parent) else None

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from importlib.metadata import version
 from pathlib import Path
 
 from defect_perception.errors import RecordError
@@ -34,10 +35,20 @@ def make_room(folder: Path) -> Path | None:
     return aside
 
 
+def method_of(pipeline: Pipeline, min_score: float) -> str:
+    """All that decides what is found in a frame."""
+    models, settings = pipeline.models, pipeline.settings
+    cards = [detector.model.card.model_dump_json() for detector in models.detectors]
+    choices = settings.zoom, settings.backend, bool(settings.assets), min_score
+    return hashlib.sha256(
+        ascii((version("defect_perception"), cards, choices)).encode()
+    ).hexdigest()
+
+
 def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
     """The same input, model and settings give the same alerts, and so the same id."""
     settings = pipeline.settings.model_dump_json(
-        exclude={"model", "crew_model", "depth", "threads"}
+        exclude={"model", "crew_model", "depth", "threads", "assets", "calibration_file"}
     )
     cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
     digest = hashlib.sha256((cards + settings).encode())

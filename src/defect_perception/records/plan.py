@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
+from defect_perception.records.findings import TowerStatus
 
 WIDTH, _LEAST_HEIGHT, _MOST_HEIGHT, _MARGIN = 1000, 260, 520, 50
 _LEAST_SPAN_M = 20.0
@@ -24,15 +26,21 @@ class Pin(NamedTuple):
 
 class Plan(NamedTuple):
     height: int
-    path: list[list[float]]
+    paths: list[list[list[float]]]
+    towers: list[tuple[TowerStatus, list[float]]]
     pins: list[Pin]
     scale_bar_m: float
     scale_bar: float
 
 
-def draw_plan(path: Sequence[Geodetic], rows: Sequence[dict[str, Any]]) -> Plan | None:
+def draw_plan(
+    paths: Sequence[Sequence[Geodetic]],
+    rows: Sequence[dict[str, Any]],
+    towers: Sequence[TowerStatus],
+) -> Plan | None:
     located = [row for row in rows if row["latitude"] is not None]
-    flown = list(path[:: len(path) // _MOST_PATH_POINTS + 1])
+    paths = [path[:: len(path) // _MOST_PATH_POINTS + 1] for path in paths if path]
+    flown = [place for path in paths for place in path]
     places = flown + [Geodetic(row["latitude"], row["longitude"], 0.0) for row in located]
     if not places:
         return None
@@ -42,7 +50,18 @@ def draw_plan(path: Sequence[Geodetic], rows: Sequence[dict[str, Any]]) -> Plan 
     span = np.maximum(high - low, _LEAST_SPAN_M)
     scale = float(min((np.array([WIDTH, _MOST_HEIGHT]) - 2 * _MARGIN) / span))
     height = max(_LEAST_HEIGHT, round(span[1] * scale) + 2 * _MARGIN)
-    points = ((metres - (low + high) / 2) * scale + (WIDTH / 2, height / 2)).round(1).tolist()
+    sites = [world.position_of(Geodetic(*tower[-2:], 0.0))[:2] * (1, -1) for tower in towers]
+    on_page = (np.vstack([metres, *sites]) - (low + high) / 2) * scale + (WIDTH / 2, height / 2)
+    points, marks = (
+        on_page[: len(places)].round(1).tolist(),
+        on_page[len(places) :].round(1).tolist(),
+    )
+    shown = [
+        (t, at)
+        for t, at in zip(towers, marks, strict=True)
+        if 0 < at[0] < WIDTH and 0 < at[1] < height
+    ]
+    lines = [points[start:end] for start, end in pairwise([0, *accumulate(map(len, paths))])]
 
     pins: list[Pin] = []
     taken: set[tuple[int, int]] = set()
@@ -56,4 +75,4 @@ def draw_plan(path: Sequence[Geodetic], rows: Sequence[dict[str, Any]]) -> Plan 
         label_y = None if free is None else free * _LABEL_HEIGHT + 5
         pins.append(Pin(row, x, y, round(row["error_m"] * scale, 1), label_y))
     bar_m = 10.0 ** math.floor(math.log10(WIDTH / 3 / scale))
-    return Plan(height, points[: len(flown)], pins, bar_m, round(bar_m * scale, 1))
+    return Plan(height, lines, shown, pins, bar_m, round(bar_m * scale, 1))

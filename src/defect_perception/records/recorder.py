@@ -1,25 +1,33 @@
 """Writes a running pipeline's alerts, evidence and path into its record."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from defect_perception.errors import InputError, RecordError
 from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.inspection.alert import Alert
+from defect_perception.inspection.alert import Alert, iso_time
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.evidence import Evidence, make_evidence
 from defect_perception.records.exports import write_exports
+from defect_perception.records.findings import findings_of
 
 
 class Recorder:
     """What a failed write held is kept, and goes into the next."""
 
-    def __init__(self, folder: Path, pipeline: Pipeline, inspection_id: str, source: str) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        pipeline: Pipeline,
+        inspection_id: str,
+        source: str,
+        now: float | None = None,
+    ) -> None:
         self.folder = folder
         self._pipeline = pipeline
         self._record: Record | None = None
@@ -32,7 +40,7 @@ class Recorder:
         self._about: dict[str, Any] = {
             "id": inspection_id,
             "source": source,
-            "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            "started": iso_time(now or time.time()),
             "release": version("defect_perception"),
             "model": {"name": model.name, "card": model.card.model_dump(mode="json")},
             "other_models": {each.name: each.card.sha256 for each in models.loaded[1:]},
@@ -40,15 +48,25 @@ class Recorder:
             "settings": pipeline.settings.model_dump(mode="json"),
             "finished": False,
         }
+        if coverage := pipeline.geotagger.coverage:
+            self._about["towers"] = coverage.towers.listed
+        self._coverage_saved: dict[str, str] = {}
 
     def resume(self, record: Record) -> list[Alert]:
-        """Carries on with an unfinished record. Returns its alerts."""
+        """Carries on with an earlier record. Returns its alerts."""
         about, alerts, path = record.about(), record.alerts(), record.flown_path()
         self._record, self._path_saved = record, len(path)
         # The first start's model and settings stay. Ours are kept beside them.
-        self._about = {"restarts": [*about.get("restarts", []), self._about]}
+        towers = {"towers": self._about.pop("towers")} if "towers" in self._about else {}
+        restarts = [*about.get("restarts", []), self._about]
+        self._about = {"restarts": restarts, "finished": False, **towers}
         origin = Geodetic(*about["origin"]) if about.get("origin") else None
-        self._pipeline.resume(origin, path, alerts, about.get("frames", 0))
+        geotagger = self._pipeline.geotagger
+        geotagger.resume(origin, path, about.get("frames", 0))
+        geotagger.alerting.restore(alerts)
+        geotagger.obstacles.update(about.get("unplaced", {}))
+        if geotagger.coverage:
+            geotagger.coverage.seen = about.get("coverage", {})
         return alerts
 
     def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
@@ -59,17 +77,31 @@ class Recorder:
         world = geotagger.alerting.world
         self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
         path = geotagger.path[self._path_saved :]
+        if geotagger.coverage and geotagger.coverage.seen is not self._coverage_saved:
+            self._about["coverage"] = self._coverage_saved = geotagger.coverage.seen
         self._open().write(self._about, self._unsaved, self._evidence, path)
         self._about, self._unsaved, self._evidence = {}, [], {}
         self._path_saved += len(path)
 
     def finish(self, is_complete: bool, skipped: int) -> None:
+        geotagger = self._pipeline.geotagger
         self.store(
-            finished=is_complete, skipped=skipped, unplaced=self._pipeline.geotagger.obstacles
+            finished=is_complete,
+            skipped=skipped,
+            unplaced=geotagger.obstacles,
+            doubt=geotagger.doubt,
         )
         record = self._open()
-        write_exports(record, self.folder)
+        write_exports(findings_of(record), self.folder)
         record.close()
+
+    def discard(self) -> None:
+        """For a record in which nothing has been found."""
+        if self._record:
+            self._record.close()
+        with suppress(OSError):
+            (self.folder / RECORD_FILE).unlink()
+            self.folder.rmdir()
 
     def _open(self) -> Record:
         if self._record is None:
@@ -83,5 +115,5 @@ class Recorder:
 
 def _evidence(alert: Alert) -> Evidence | None:
     with suppress(InputError):
-        return make_evidence(alert.picture, alert.box) if alert.picture else None
+        return make_evidence(alert.picture, alert.box, alert.beside) if alert.picture else None
     return None

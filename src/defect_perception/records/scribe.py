@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,12 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from defect_perception.errors import RecordError
-from defect_perception.inspection.alert import Alert
+from defect_perception.inspection.alert import Alert, iso_time
 from defect_perception.inspection.pipeline import Pipeline
-from defect_perception.records.flights import boot_id, claim, interrupted_record, new_inspection_id
+from defect_perception.records.database import Record
+from defect_perception.records.flights import Moment, claim, new_inspection_id, record_to_carry_on
 from defect_perception.records.recorder import Recorder
 
-_SAVE_EVERY_S = 5.0  # The path; and the file's time then says that its node was alive.
+LIVE, REPLAY = "live", "replay"
+_SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
+_CLOCK_ERROR_S = 60.0
 _MOST_WAITING_PICTURES = 16
 
 
@@ -26,36 +30,79 @@ class Scribe:
         resume_within_s: float,
         source: str,
         announce: Callable[[Sequence[Alert]], None],
+        log: Callable[[str], None],
         complain: Callable[[str], None],
     ) -> None:
         self.fault = ""
-        self._announce, self._complain = announce, complain
-        earlier = interrupted_record(root, resume_within_s, source)
-        name = earlier.about()["id"] if earlier else new_inspection_id()
-        self.folder = earlier.path.parent if earlier else root / name
-        self._recorder = Recorder(self.folder, pipeline, name, source)
-        self.is_resumed = earlier is not None
-        if earlier:
-            announce(self._recorder.resume(earlier))
-        else:
-            with suppress(OSError):  # The first write reports it.
-                self.folder.mkdir(parents=True)
-                claim(self.folder)
-        self._attempt(partial(self._recorder.store, boot=boot_id()))
+        self._pipeline, self._root, self._source = pipeline, root, source
+        self._resume_within_s = resume_within_s
+        self._announce, self._log, self._complain = announce, log, complain
+        self._lock = threading.Lock()
+        self._is_blank = True  # Then it may yet give way to the record from before a reboot.
+        self._open(record_to_carry_on(root, self._now(), resume_within_s, source))
+        self._awaits_gps_time = source == LIVE
         self._batches: queue.SimpleQueue[Sequence[Alert] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
+
+    def follow_gps_time(self) -> None:
+        """Only the GPS can tell a battery swap from next week. Call it between frames."""
+        geotagger = self._pipeline.geotagger
+        if not (self._awaits_gps_time and (now := self._now()).gps_time):
+            return
+        self._awaits_gps_time = False
+        self.submit(geotagger.conclude(end_tracks=True) if self._is_blank else [])
+        is_misdated = abs(now.gps_time - time.time()) > _CLOCK_ERROR_S
+        with self._lock:
+            if self._is_blank and not (geotagger.coverage and geotagger.coverage.seen):
+                within = self._resume_within_s
+                earlier = record_to_carry_on(self._root, now, within, self._source, self.folder)
+                if earlier or is_misdated:
+                    self._recorder.discard()
+                    self._open(earlier)
+            elif is_misdated and not self.is_resumed:
+                self._store([], started=iso_time(now.gps_time - now.uptime_s + self._opened_s))
 
     def submit(self, alerts: Sequence[Alert]) -> None:
         if self._batches.qsize() > _MOST_WAITING_PICTURES:  # Whole frames would fill the memory.
             alerts = [alert.without_picture() for alert in alerts]
         if alerts:
+            self._is_blank = False
             self._batches.put(alerts)
+
+    def flush(self) -> None:
+        """The last thing before an abrupt end."""
+        self._batches.put(None)
+        self._thread.join(_SAVE_EVERY_S)
 
     def finish(self, skipped: int) -> None:
         self._batches.put(None)
         self._thread.join()
+        self._store([])
         self._attempt(self._recorder.finish, True, skipped)
+
+    def _open(self, earlier: Record | None) -> None:
+        now = self._now()
+        name = earlier.one_about("id") if earlier else new_inspection_id(now.gps_time)
+        self.folder = earlier.path.parent if earlier else self._root / name
+        self._recorder = Recorder(self.folder, self._pipeline, name, self._source, now.gps_time)
+        self.is_resumed, self._opened_s = earlier is not None, now.uptime_s
+        self._log(f"{'carrying on' if earlier else 'recording'} in {self.folder}")
+        if earlier:
+            self._announce(alerts := self._recorder.resume(earlier))
+            self._is_blank = not alerts and not Moment(*earlier.one_about("alive")).gps_time
+        else:
+            with suppress(OSError):  # The first write reports it.
+                self.folder.mkdir(parents=True)
+                claim(self.folder)
+        self._store([])
+
+    def _now(self) -> Moment:
+        is_live = self._source == LIVE
+        return Moment.now(self._pipeline.geotagger.dating.gps_now() if is_live else None)
+
+    def _store(self, alerts: Sequence[Alert], **about: object) -> bool:
+        return self._attempt(partial(self._recorder.store, alerts, alive=self._now(), **about))
 
     def _work(self) -> None:
         while True:
@@ -65,7 +112,8 @@ class Scribe:
                 alerts = []
             if alerts is None:
                 return
-            recorded = self._attempt(self._recorder.store, alerts)
+            with self._lock:
+                recorded = self._store(alerts)
             self._announce([replace(alert, recorded=recorded) for alert in alerts if alert.is_news])
 
     def _attempt(self, write: Callable[..., None], *arguments: object) -> bool:

@@ -32,7 +32,7 @@ class Sensors:
         self._flight, self._gps = flight, GPS[gps]
         self._rng = np.random.default_rng([flight.scene.seed, 2])
         self.heading_bias = math.radians(self._rng.uniform(-1, 1) * _MOST_HEADING_BIAS_DEG)
-        self._latency_s = self._rng.uniform(*_LATE_STAMP_S)
+        self.latency_s = self._rng.uniform(*_LATE_STAMP_S)
         self.readings: list[Fix | BodyAttitude | GimbalAttitude] = [*self._fixes()]
         for kind, rate_hz, truth in (
             (BodyAttitude, _IMU_HZ, flight.body),
@@ -45,7 +45,7 @@ class Sensors:
 
     def frame_stamp(self, exposure_time: float) -> float:
         """The driver stamps a frame when it gets it, and nobody is told how late that is."""
-        return START + exposure_time + self._latency_s
+        return START + exposure_time + self.latency_s
 
     def _ticks(self, rate_hz: float) -> Floats:
         return np.arange(self._rng.random() / rate_hz, self._flight.duration, 1 / rate_hz)

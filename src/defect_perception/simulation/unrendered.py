@@ -50,7 +50,7 @@ def noisy_boxes(flight: Flight, sensors: Sensors) -> Iterator[tuple[Frame, Detec
 
 def fly_unrendered(flight: Flight, sensors: Sensors, geotagger: Geotagger) -> list[Alert]:
     """Every alert and revision, in order."""
-    geotagger.camera = flight.camera
+    geotagger.lens.add(flight.camera)
     readings, alerts = deque(sensors.readings), []
     for frame, found in noisy_boxes(flight, sensors):
         while readings and frame.stamp and readings[0].stamp <= frame.stamp:

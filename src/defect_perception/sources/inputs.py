@@ -1,21 +1,35 @@
 """Tells what kind of input a path is."""
 
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 
 from defect_perception.errors import InputError
+from defect_perception.frame import Frame, Picture
 from defect_perception.sources.photos import PHOTO_SUFFIXES, photo_source
 from defect_perception.sources.source import Source
 from defect_perception.sources.video import video_source
 
 
+def is_bag(path: Path) -> bool:
+    names = (each.name for each in (path.iterdir() if path.is_dir() else [path]))
+    return any(name.removesuffix(".zstd").endswith((".mcap", ".db3")) for name in names)
+
+
 def open_source(path: Path, topics: Mapping[str, str], photo_yaw: str) -> Source:
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    if (path / "metadata.yaml").is_file() or path.suffix in (".mcap", ".db3"):
+    if is_bag(path):
         from defect_perception.sources.bags import bag_source  # Slow to import.
 
         return bag_source(path, topics)
     if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
         return photo_source(path, photo_yaw)
     return video_source(path)
+
+
+def first_pictures(path: Path, most: int) -> list[Picture]:
+    frames = (event for event in open_source(path, {}, "auto").events if isinstance(event, Frame))
+    if pictures := [frame.picture for frame in islice(frames, most)]:
+        return pictures
+    raise InputError(f"{path} has no frame that can be read")

@@ -9,11 +9,12 @@ from defect_perception.frame import Frame
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
+from defect_perception.geometry.lens import FieldOfView
+from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, GpsTime
+from defect_perception.inspection.calibration_file import checked_camera
 from defect_perception.pictures import CompressedPicture, raw_picture
 
 _NO_FIX, _NO_COVARIANCE = -1, 0
-_COEFFICIENT_COUNTS = {"equidistant": (4,), "plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14)}
 
 
 def stamp_of(message: Any) -> float:
@@ -29,20 +30,15 @@ def frame_from(message: Any, source: str) -> Frame:
 
 def camera_from(message: Any) -> Camera | None:
     """None for a CameraInfo that is all zeros, as an uncalibrated driver sends, or unusable."""
-    matrix, distortion = np.array(message.k, float).reshape(3, 3), np.array(message.d, float)
-    size = message.width, message.height
+    matrix, size = np.array(message.k, float), (message.width, message.height)
     if message.roi.width and message.roi.height:
         size = message.roi.width, message.roi.height
-        matrix[:2, 2] -= message.roi.x_offset, message.roi.y_offset
-    finite = np.isfinite(matrix).all() and np.isfinite(distortion).all()
-    if not (finite and min(*size, matrix[0, 0], matrix[1, 1]) > 1):
+        matrix[[2, 5]] -= message.roi.x_offset, message.roi.y_offset
+    try:
+        model, stamp = message.distortion_model, stamp_of(message)
+        return checked_camera(size, matrix.tolist(), model, message.d, stamp)
+    except ValueError:
         return None
-    fisheye = message.distortion_model == "equidistant"
-    if not (fisheye or distortion.any()):
-        return Camera(size, matrix)
-    if len(distortion) not in _COEFFICIENT_COUNTS.get(message.distortion_model, ()):
-        return None
-    return Camera(size, matrix, distortion, fisheye)
 
 
 def camera_info_fields(camera: Camera) -> dict[str, Any]:
@@ -80,6 +76,15 @@ def gimbal_attitude_from(message: Any) -> GimbalAttitude:
     return GimbalAttitude(stamp_of(message), _xyzw(message.quaternion))
 
 
+def field_of_view_from(message: Any) -> FieldOfView | None:
+    horizontal = message.vector.x
+    return FieldOfView(stamp_of(message), horizontal) if 0 < horizontal < math.pi else None
+
+
+def gps_time_from(message: Any) -> GpsTime:
+    return GpsTime(stamp_of(message), message.time_ref.sec + message.time_ref.nanosec * 1e-9)
+
+
 def _xyzw(quaternion: Any) -> Floats:
     return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
 
@@ -90,5 +95,7 @@ READINGS = {
     "fix": ("sensor_msgs/msg/NavSatFix", fix_from),
     "imu": ("sensor_msgs/msg/Imu", body_attitude_from),
     "gimbal": ("geometry_msgs/msg/QuaternionStamped", gimbal_attitude_from),
+    "field_of_view": ("geometry_msgs/msg/Vector3Stamped", field_of_view_from),
+    "time_reference": ("sensor_msgs/msg/TimeReference", gps_time_from),
 }
 IMAGES = {"image": "sensor_msgs/msg/Image", "image/compressed": "sensor_msgs/msg/CompressedImage"}

@@ -21,7 +21,8 @@ _DJI_TAG = re.compile(rb"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([-+]?\d+\.?\d*)""
 # What GimbalYawDegree counts from, for the cameras whose photos we have checked.
 _YAW_REFERENCE = {"FC7203": "nose", "FC550": "north", "FC300S": "north"}
 _SIGNS = {"N": 1, "E": 1, "S": -1, "W": -1}
-_NEAR_ZERO_DEG = 5.0
+_NEAR_ZERO_DEG, _MOST_PITCH_DEG, _SAME_PLACE_DEG = 5.0, 135.0, 5e-5
+TURNED = "the photo has an EXIF rotation, which its gimbal angles may or may not include"
 _NO_POSE = "the photo's tags lack GPS, RelativeAltitude or gimbal angles"
 _MALFORMED = (
     LookupError,
@@ -40,6 +41,8 @@ class PhotoTags:
     stamp_is_utc: bool
     camera: Camera | None
     pose: CameraPose | str  # Or the reason why there is none.
+    stamp_step_s: float
+    is_turned: bool
 
 
 def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
@@ -50,7 +53,14 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
         details = {}
     stamp, stamp_is_utc = _time(details)
     pose = _pose(picture.header, picture.exif, yaw_from)
-    return PhotoTags(stamp, stamp_is_utc, _camera(details, picture.size), pose)
+    digits = str(details.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")[:3]
+    step_s = 1.0
+    if stamp and digits.isascii() and digits.isdecimal() and int(digits):  # Many only write 00.
+        step_s = 10.0 ** -len(digits)
+        stamp += int(digits) * step_s
+    is_turned = picture.is_transposed or picture.flip is not None
+    camera = _camera(details, picture.size)
+    return PhotoTags(stamp, stamp_is_utc, camera, TURNED if is_turned else pose, step_s, is_turned)
 
 
 def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
@@ -68,13 +78,24 @@ def _camera(details: dict[int, Any], size: tuple[int, int]) -> Camera | None:
         equivalent_mm = float(details[ExifTags.Base.FocalLengthIn35mmFilm])
     except _MALFORMED:
         return None
-    if not equivalent_mm > 0:
+    if not 1 < equivalent_mm < 10_000 or _was_cropped(details, size):
         return None
     # The equivalent focal length is for the whole sensor's diagonal. A 16:9 photo is the full
     # width of a sensor that is taller, on most drones 4:3.
     long, short = max(size), min(size)
     diagonal = math.hypot(long, long * 3 / 4 if long / short > 1.6 else short)
     return Camera.pinhole(size, equivalent_mm / _FULL_FRAME_DIAGONAL_MM * diagonal)
+
+
+def _was_cropped(details: dict[int, Any], size: tuple[int, int]) -> bool:
+    """An editor may keep the tags of the whole photo, whose shape then differs."""
+    tagged = [
+        details.get(tag) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)
+    ]
+    sides = [side for side in tagged if isinstance(side, int) and side > 0]
+    return len(sides) == 2 and not math.isclose(
+        max(sides) / min(sides), max(size) / min(size), rel_tol=0.02
+    )
 
 
 def _pose(image: Image.Image, exif: Image.Exif, yaw_from: str) -> CameraPose | str:
@@ -97,8 +118,12 @@ def _pose(image: Image.Image, exif: Image.Exif, yaw_from: str) -> CameraPose | s
         return "the photo was taken without a GPS fix"
     if heading is None:
         return "GimbalYawDegree may count from north or from the nose; set photo_yaw"
-    if exif.get(ExifTags.Base.Orientation, 1) in range(2, 9):
-        return "the photo has an EXIF rotation, which its gimbal angles may or may not include"
+    # DJI writes the position twice, and once misspelt.
+    twin = dji.get("GpsLatitude", latitude), dji.get("GpsLongitude", dji.get("GpsLongtitude"))
+    if math.dist(place[:2], (twin[0], twin[1] or longitude)) > _SAME_PLACE_DEG:
+        return "the photo's EXIF and XMP tags give different positions"
+    if abs(pitch) > _MOST_PITCH_DEG or max(abs(roll), abs(heading) / 2) > 360:
+        return "the photo's gimbal angles are impossible"
     rotation = rotations.from_aviation_angles(roll, pitch, heading) @ rotations.OPTICAL_TO_FLU
     return CameraPose(place, rotation, np.zeros(3))
 

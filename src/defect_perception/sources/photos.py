@@ -1,49 +1,96 @@
-"""A photo, or a folder of photos."""
+"""A photo, or a folder of photos as it comes from a camera's card."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from defect_perception.errors import InputError
-from defect_perception.files import DEPTH_MARKER
+from defect_perception.files import DEPTH_MARKER, read_bytes, version_of
 from defect_perception.inspection.pipeline import Photo
 from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped, Source
 
-PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+_UNREAD_SUFFIXES = {
+    ".dng",
+    ".arw",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".raf",
+    ".rw2",
+    ".iiq",
+    ".heic",
+    ".heif",
+}
+_VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".mts"}
+_THUMBNAIL_FOLDERS = {"thm", "thmbnl", "thumb", "thumbs", "thumbnail", "thumbnails", "@eadir"}
+_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found"}
+_MOST_MB = 400
 
 
 def open_photo(path: Path) -> CompressedPicture:
-    try:
-        return CompressedPicture(path.read_bytes(), upright=True)
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}") from error
+    return CompressedPicture(read_bytes(path, _MOST_MB), upright=True)
 
 
 def photo_source(path: Path, yaw_from: str) -> Source:
     """Photos in order of their path, through all subfolders but the hidden ones."""
     if path.is_file():
-        return Source([path], 1, _photos(path.parent, [Path(path.name)], yaw_from))
-    depth_maps = [marker.parent.relative_to(path) for marker in path.rglob(DEPTH_MARKER)]
-    names = sorted(
-        name
-        for name in (found.relative_to(path) for found in path.rglob("*") if not found.is_dir())
-        if name.suffix.lower() in PHOTO_SUFFIXES
-        and not any(folder in name.parents for folder in depth_maps)
-        and not any(part.startswith(".") for part in name.parts)
-    )
-    if not names:
+        return Source([path], 1, _photos(path.parent, [path], [], yaw_from))
+    photos: list[Path] = []
+    skipped: list[Skipped] = []
+    left_out: Counter[str] = Counter()
+    for folder, names in _walk(path, skipped):
+        own = [folder / name for name in names if Path(name).suffix.lower() in PHOTO_SUFFIXES]
+        if _THUMBNAIL_FOLDERS & {part.lower() for part in folder.relative_to(path).parts}:
+            left_out["thumbnails"] += len(own)
+            continue
+        photos += own
+        stems = {photo.stem.lower() for photo in own}
+        for other in map(Path, names):
+            left_out["videos, which each need their own run"] += (
+                other.suffix.lower() in _VIDEO_SUFFIXES
+            )
+            if other.suffix.lower() in _UNREAD_SUFFIXES and other.stem.lower() not in stems:
+                name = str((folder / other).relative_to(path))
+                skipped.append(Skipped(name, f"{other.suffix} cannot be read; convert it to JPEG"))
+    if not photos:
         kinds = ", ".join(sorted(PHOTO_SUFFIXES))
         raise InputError(f"{path} holds no photos ({kinds}) and is not a rosbag2")
-    return Source([path / name for name in names], len(names), _photos(path, names, yaw_from))
+    photos.sort()
+    notes = [f"left out {count} {what}" for what, count in left_out.items() if count]
+    return Source(
+        photos, len(photos) + len(skipped), _photos(path, photos, skipped, yaw_from), notes
+    )
 
 
-def _photos(folder: Path, names: list[Path], yaw_from: str) -> Iterator[Photo | Skipped]:
-    for name in names:
+def _walk(root: Path, skipped: list[Skipped]) -> Iterator[tuple[Path, list[str]]]:
+    def on_error(error: OSError) -> None:
+        skipped.append(Skipped(os.path.relpath(error.filename, root), f"{error.strerror}"))
+
+    visited = set()
+    for folder, folders, names in os.walk(root, onerror=on_error, followlinks=True):
+        is_wanted = (real := os.path.realpath(folder)) not in visited and DEPTH_MARKER not in names
+        visited.add(real)
+        shown = (
+            f for f in folders if is_wanted and f[0] != "." and f.lower() not in _SYSTEM_FOLDERS
+        )
+        folders[:] = sorted(shown)
+        if is_wanted:
+            yield Path(folder), sorted(name for name in names if name[0] != ".")
+
+
+def _photos(
+    folder: Path, paths: list[Path], skipped: list[Skipped], yaw_from: str
+) -> Iterator[Photo | Skipped]:
+    yield from skipped
+    for path in paths:
+        name = str(path.relative_to(folder))
         try:
-            picture = open_photo(folder / name)
-        except InputError as error:
-            yield Skipped(str(name), str(error))
+            picture, version = open_photo(path), version_of(path)
+        except (InputError, OSError) as error:
+            yield Skipped(name, str(error))
         else:
-            tags = read_tags(picture, yaw_from)
-            yield Photo(picture, str(name), tags.stamp, tags.stamp_is_utc, tags.camera, tags.pose)
+            yield Photo(picture, name, version=version, **vars(read_tags(picture, yaw_from)))

@@ -1,11 +1,11 @@
 """What every recorded input offers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from defect_perception.frame import Frame
-from defect_perception.inspection.pipeline import Reading
+from defect_perception.geometry.readings import Reading
 
 
 class Skipped(NamedTuple):
@@ -20,3 +20,4 @@ class Source(NamedTuple):
     files: list[Path]
     frame_count: int | None
     events: Iterator[Event]
+    notes: Sequence[str] = ()

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 
 from defect_perception.errors import InputError
+from defect_perception.files import version_of
 from defect_perception.frame import Frame
 from defect_perception.pictures import ArrayPicture
 from defect_perception.sources.source import Skipped, Source
@@ -19,17 +20,20 @@ def video_source(path: Path) -> Source:
     if not capture.isOpened():
         raise InputError(f"{path} is not a photo, a rosbag2 or a video that can be read")
     count = max(0, round(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-    return Source([path], count or None, _frames(capture, path.name, count))
+    return Source([path], count or None, _frames(capture, path, count))
 
 
-def _frames(capture: cv2.VideoCapture, name: str, count: int) -> Iterator[Frame | Skipped]:
+def _frames(capture: cv2.VideoCapture, path: Path, count: int) -> Iterator[Frame | Skipped]:
+    name, version = path.name, version_of(path)
     try:
         for index in itertools.count():
             is_read, pixels = capture.read()
             if not is_read:
                 break
             stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield Frame(ArrayPicture(pixels), f"{name}#{index}", stamp, stamp_is_utc=False)
+            yield Frame(
+                ArrayPicture(pixels), f"{name}#{index}", stamp, stamp_is_utc=False, version=version
+            )
         if index < max(1, _COUNT_TOLERANCE * count):
             yield Skipped(f"{name}#{index}", f"the video breaks off here, of {count} frames")
     finally:

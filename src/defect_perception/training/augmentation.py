@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.frame import Pixels
-from defect_perception.training.degradations import darkened, hazy, motion_blurred, noisy, recompressed
+from defect_perception.training.degradations import (
+    darkened,
+    hazy,
+    motion_blurred,
+    noisy,
+    recompressed,
+)
 
 _MAX_TILT_DEGREES = 12.0
 

@@ -11,6 +11,7 @@ from defect_perception.inference.depth import DepthEstimator
 from defect_perception.inference.detector import Detector
 from defect_perception.inference.model_store import LabelScore, SetScore, load_depth_model
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.recipe import Recipe
@@ -28,11 +29,13 @@ def depth_for(recipe: Recipe) -> DepthEstimator | None:
     return DepthEstimator(model, OnnxRuntimeBackend(model.graph, threads=1))
 
 
-def detect_all(detector: Detector, photos: Iterable[LabelledPhoto]) -> list[Detections]:
-    found = []
+def detect_all(
+    detector: Detector, photos: Iterable[LabelledPhoto], zoom: bool = True
+) -> list[Detections]:
+    found, detect = [], (Zoom(detector) if zoom else detector).detect
     for photo in photos:
         try:
-            found.append(detector.detect(open_photo(photo.path), SCORE_FLOOR))
+            found.append(detect(open_photo(photo.path), SCORE_FLOOR))
         except InputError as error:
             raise InputError(f"{photo.path}: {error}") from error
     return found

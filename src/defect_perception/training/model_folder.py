@@ -1,6 +1,7 @@
 """Writes a model folder."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from safetensors.torch import save
@@ -8,7 +9,16 @@ from torch import nn
 
 from defect_perception.errors import ModelError
 from defect_perception.files import replacing
-from defect_perception.inference.model_store import CARD_FILE, GRAPH_FILE, WEIGHTS_FILE, Card
+from defect_perception.inference.backend import Arrays
+from defect_perception.inference.model_store import (
+    CARD_FILE,
+    GRAPH_FILE,
+    PROBES_FILE,
+    WEIGHTS_FILE,
+    Card,
+)
+from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.probes import record_probes
 
 
 def check_room(folder: Path) -> None:
@@ -16,10 +26,12 @@ def check_room(folder: Path) -> None:
         raise ModelError(f"{folder} is not empty; choose another folder")
 
 
-def write_model(folder: Path, card: Card, graph: bytes, network: nn.Module | None) -> None:
-    """The card comes last, so a folder that has one is whole."""
-    card.sha256 = hashlib.sha256(graph).hexdigest()
-    files = {GRAPH_FILE: graph}
+def write_model(
+    folder: Path, card: Card, graph: bytes, probes: Sequence[Arrays], network: nn.Module | None
+) -> None:
+    """`probes` are inputs of the graph. The card comes last, so a folder that has one is whole."""
+    card.sha256, card.probes = hashlib.sha256(graph).hexdigest(), len(probes)
+    files = {GRAPH_FILE: graph, PROBES_FILE: record_probes(OnnxRuntimeBackend(graph), probes)}
     if network:
         files[WEIGHTS_FILE] = save({n: t.contiguous() for n, t in network.state_dict().items()})
     files[CARD_FILE] = (card.model_dump_json(indent=2) + "\n").encode()

@@ -27,11 +27,14 @@ def plan_run(
     architecture: str | None,
     components: Sequence[str],
     keep_labels: bool,
+    relearn: bool,
     log: Callable[[str], None],
 ) -> Plan:
     if recipe_file:
-        if architecture or components or not keep_labels:
-            raise SettingError("a recipe sets the architecture, the components and keep_labels")
+        if architecture or components or relearn or not keep_labels:
+            raise SettingError(
+                "a recipe sets the architecture, the components, keep_labels and relearn"
+            )
         recipe = read_recipe(recipe_file)
         return Plan(recipe, load_sets(recipe, data), Weights.load(start) if start else None)
     if architecture and start:
@@ -45,6 +48,7 @@ def plan_run(
         raise SettingError(f"{start} is a run; export it, and start from that model")
     dataset = read_dataset(data)
     recipe = recipe_for(dataset, origin, components, keep_labels, log)
+    recipe = recipe.model_copy(update={"relearn": relearn})
     loaded = load_set(recipe.sets[0], dataset)
     trained, _, val = loaded.parts
     counts = Counter(label for photo in trained for label in photo.labels)

@@ -56,6 +56,7 @@ class Recipe(Schedule):
     components: list[str] = Field(default=[], description="Labels that are never alerted.")
     crew: list[str] = Field(default=[], description="Labels on people, which are never mapped.")
     keep_labels: bool = Field(default=False, description="Keep the labels of the start model too.")
+    relearn: bool = Field(default=False, description="Only the new network answers for ours.")
     input_width: int = Field(default=640, gt=0, multiple_of=32)
     input_height: int = Field(default=384, gt=0, multiple_of=32)
     crop_size: int = Field(default=192, gt=0, multiple_of=32)

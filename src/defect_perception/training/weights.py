@@ -106,7 +106,7 @@ class Weights:
 
     def still_needed_beside(self, labels: Sequence[str]) -> list[Branch]:
         """The branches that know some label which is not among these."""
-        return [branch for branch in self.branches if set(branch.labels) - set(labels)]
+        return [branch for branch in self.branches if set(branch.labels) - {"", *labels}]
 
     def copy_backbone_into(self, network: nn.Module) -> None:
         """For another architecture on the same backbone."""

@@ -1,10 +1,13 @@
 """The back end that flies: TensorRT engines, run through cuda-python."""
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 
 from defect_perception.errors import BackendError
+from defect_perception.inference.backend import Backend
 from defect_perception.inference.model_store import Card, Model
+from defect_perception.inference.tensorrt.builder import ProgressCallback
 from defect_perception.inference.tensorrt.cache import cached_engine
 from defect_perception.inference.tensorrt.gpu import Gpu
 from defect_perception.inference.tensorrt.runner import TensorRtBackend
@@ -24,6 +27,11 @@ def require_tensorrt() -> tuple[ModuleType, Gpu]:
 
 
 def open_tensorrt(
-    trt: ModuleType, gpu: Gpu, model: Model[Card], log: Callable[[str], None]
-) -> TensorRtBackend:
-    return TensorRtBackend(trt, gpu, cached_engine(trt, gpu.identity, model, log))
+    trt: ModuleType,
+    gpu: Gpu,
+    model: Model[Card],
+    log: Callable[[str], None],
+    progress: ProgressCallback | None = None,
+) -> Backend:
+    load = partial(TensorRtBackend, trt, gpu)
+    return load(cached_engine(trt, gpu.identity, model, load, log, progress))

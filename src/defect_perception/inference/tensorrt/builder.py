@@ -20,7 +20,7 @@ def logger_of(trt: ModuleType) -> Any:
 def build_engine(
     trt: ModuleType, graph: bytes, strongly_typed: bool, progress: ProgressCallback | None = None
 ) -> bytes:
-    """An FP16 engine. The graph's own types say which parts stay FP32."""
+    """The graph's own types say which parts are FP16."""
     builder = trt.Builder(logger_of(trt))
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if strongly_typed else 0
     network = builder.create_network(flags)

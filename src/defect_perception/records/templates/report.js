@@ -1,8 +1,9 @@
-const body = document.querySelector("tbody");
+const body = document.querySelector("#defects tbody");
 const rows = [...body.rows];
 const search = document.getElementById("search");
 const severity = document.getElementById("severity");
 const views = [...document.querySelectorAll("[data-id]")];
+const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function filter() {
   const text = search.value.trim().toLowerCase();
@@ -22,13 +23,13 @@ function sortBy(heading) {
   rows.sort((first, second) => {
     const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
     const isNumber = "sort" in a.dataset;
-    return sign * (isNumber ? a.dataset.sort - b.dataset.sort : a.textContent.localeCompare(b.textContent));
+    return sign * (isNumber ? a.dataset.sort - b.dataset.sort : byText(a.textContent, b.textContent));
   });
   body.append(...rows);
 }
 
 search.addEventListener("input", filter);
 severity.addEventListener("change", filter);
-for (const heading of document.querySelectorAll("th")) {
+for (const heading of document.querySelectorAll("#defects th")) {
   heading.addEventListener("click", () => sortBy(heading));
 }

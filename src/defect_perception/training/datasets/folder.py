@@ -36,7 +36,9 @@ class Dataset:
         return self.splits[name]
 
     def renamed(self, renames: Mapping[str, str]) -> "Dataset":
-        return self._changed(lambda p: replace(p, labels=tuple(renames.get(n, n) for n in p.labels)))
+        return self._changed(
+            lambda p: replace(p, labels=tuple(renames.get(n, n) for n in p.labels))
+        )
 
     def without(self, names: Collection[str]) -> "Dataset":
         def others(photo: LabelledPhoto) -> LabelledPhoto:

@@ -11,6 +11,7 @@ from defect_perception.frame import Picture
 from defect_perception.inference.depth import DepthEstimator
 from defect_perception.inference.model_store import DepthCard, Model, ModelInput
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.probes import last_inputs
 from defect_perception.networks.depth_lite import DepthLite, Layers
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.checkpoint import Checkpoint
@@ -34,7 +35,9 @@ class _Deployed(nn.Module):
         return (output.depth() if isinstance(output, Layers) else output,)
 
 
-def export_depth_run(checkpoint: Checkpoint, recipe: DepthRecipe, out: Path) -> None:
+def export_depth_run(
+    checkpoint: Checkpoint, recipe: DepthRecipe, out: Path, probes: Sequence[Picture]
+) -> None:
     network, sets = DepthLite(), load_sets(recipe, checkpoint.state.data)
     network.load_state_dict(checkpoint.groups["average"])
     card = DepthCard(
@@ -46,7 +49,7 @@ def export_depth_run(checkpoint: Checkpoint, recipe: DepthRecipe, out: Path) -> 
         training_data=[each.credits for each in sets],
     )
     photos = (photo for each in sets for photo in each.parts.trained[:_PROBES_PER_SET])
-    export_depth(network, card, (open_photo(photo.path) for photo in photos), out)
+    export_depth(network, card, probes or (open_photo(photo.path) for photo in photos), out)
 
 
 def export_depth(network: nn.Module, card: DepthCard, probes: Iterable[Picture], out: Path) -> None:
@@ -57,8 +60,10 @@ def export_depth(network: nn.Module, card: DepthCard, probes: Iterable[Picture],
         DepthEstimator(Model(card.architecture, card, graph), backend)
         for backend in (OnnxRuntimeBackend(graph), TorchBackend(deployed, signature))
     )
+    inputs = []
     for picture in probes:
         difference = np.abs(ours.estimate(picture) - reference.estimate(picture))
         if np.percentile(difference, 99) > _TOLERANCE:
             raise ModelError("the exported graph disagrees with torch")
-    write_model(out, card, graph, None)
+        inputs.append(last_inputs(ours.backend))
+    write_model(out, card, graph, inputs[:_PROBES_PER_SET], None)

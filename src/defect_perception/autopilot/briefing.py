@@ -1,0 +1,78 @@
+"""Tells the pilot whether the inspection runs, because silence looks like a sound line."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from defect_perception.autopilot.flight_stacks import is_armed, is_homeward
+from defect_perception.autopilot.link import mavlink
+from defect_perception.autopilot.notice import MAX_TEXT_BYTES
+from defect_perception.autopilot.text_queue import TextQueue
+from defect_perception.inspection.condition import Condition
+
+_SILENT_AFTER_S, _START_S = 1.4, 20.0
+_STEADY_S, _REPEAT_S = 1.0, 60.0
+_READY, _SEEN_POORLY = "Inspection READY", "Seen poorly: "
+_MOST_TOWER_TEXTS = 4
+
+
+class Briefing:
+    def __init__(self, texts: TextQueue, now: float) -> None:
+        self._texts, self._started = texts, now
+        self._heard: tuple[Condition, float] | None = None
+        self._has_detected = self._was_ready = self._was_armed = self._was_homeward = False
+        self._news, self._told = ("", now), ("", now)  # Each with since when.
+        self._towers_told: set[str] = set()
+
+    def hear(self, condition: Condition, now: float) -> None:
+        """May be called from another thread."""
+        self._heard = condition, now
+
+    def silence(self, now: float) -> str:
+        if not self._heard:
+            return "perception has not started" * (now - self._started > _START_S)
+        return "perception is silent" * (now - self._heard[1] > _SILENT_AFTER_S)
+
+    def tick(self, heartbeat: Any, now: float) -> None:
+        words, armed = self._words(now), bool(heartbeat) and is_armed(heartbeat)
+        if words != self._news[0]:
+            self._news = words, now
+        if armed and not self._was_armed:
+            self._told = "", -math.inf
+        is_overdue = words != _READY and now - self._told[1] > _REPEAT_S
+        is_steady = now - self._news[1] >= _STEADY_S or "STOPPED" in words
+        if words and is_steady and (words != self._told[0] or is_overdue):
+            self._told = words, now
+            level = mavlink.MAV_SEVERITY_NOTICE if words == _READY else mavlink.MAV_SEVERITY_ERROR
+            self._texts.add_warning(words, level, key="condition")
+
+        poor = self._heard[0].seen_poorly if self._heard else {}
+        homeward = bool(heartbeat) and is_homeward(heartbeat)
+        if homeward and not self._was_homeward:
+            self._name_towers(poor)
+        else:
+            self._name_towers(n for n, left in poor.items() if left and n not in self._towers_told)
+        self._was_armed, self._was_homeward = armed, homeward
+
+    def _words(self, now: float) -> str:
+        condition = self._heard[0] if self._heard else None
+        if silence := self.silence(now):
+            condition = Condition(is_detecting=False, problem=silence)
+        if condition is None:
+            return ""
+        self._has_detected |= condition.is_detecting
+        self._was_ready |= not condition.problem
+        if not condition.problem:
+            return _READY
+        if self._has_detected and not condition.is_detecting:
+            return f"Inspection STOPPED: {condition.problem}"
+        return f"Inspection {'WARNING' if self._was_ready else 'NOT READY'}: {condition.problem}"
+
+    def _name_towers(self, names: Iterable[str]) -> None:
+        new = list(names)
+        self._towers_told.update(new)
+        listing = "".join(filter(str.isprintable, ", ".join(new)))
+        room = MAX_TEXT_BYTES - len(_SEEN_POORLY) - (len(listing.encode()) > len(listing)) * 18
+        for line in textwrap.wrap(listing, room, max_lines=_MOST_TOWER_TEXTS, placeholder=" ..."):
+            self._texts.add_warning(_SEEN_POORLY + line, mavlink.MAV_SEVERITY_WARNING)

@@ -1,0 +1,78 @@
+"""The calibration at any recent moment, for a lens that zooms."""
+
+import math
+import threading
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.poses import TIME_JUMP_S
+
+_KEPT = 300
+_SAME_FRAME_S = 1e-3
+_UNZOOMED = 0.08  # A camera's own figure for its view is rougher than a calibration.
+_ZOOMING = 0.04  # The change between two reports.
+
+
+class FieldOfView(NamedTuple):
+    stamp: float
+    horizontal: float  # Radians.
+
+
+class Lens:
+    """Safe to fill from one thread while another reads."""
+
+    def __init__(self, calibrated: Camera | None = None) -> None:
+        """A calibration that is given here is never replaced."""
+        self._is_fixed = calibrated is not None
+        self._cameras = deque([calibrated] if calibrated else [], _KEPT)
+        self._fields: deque[FieldOfView] = deque(maxlen=_KEPT)
+        self._lock = threading.Lock()
+
+    def add(self, reading: Camera | FieldOfView) -> None:
+        with self._lock:
+            for kept in (self._cameras, self._fields):
+                is_same_kind = bool(kept) and type(kept[-1]) is type(reading)
+                if is_same_kind and 0 < reading.stamp < kept[-1].stamp - TIME_JUMP_S:
+                    kept.clear()
+            if isinstance(reading, FieldOfView):
+                self._fields.append(reading)
+            elif not self._is_fixed:
+                self._cameras.append(reading)
+
+    def at(self, stamp: float | None, size: tuple[int, int]) -> Camera | str:
+        """The calibration of a frame, or the reason why there is none."""
+        moment = (stamp or math.inf) + _SAME_FRAME_S
+        with self._lock:
+            latest = self._cameras[-1] if self._cameras else None
+            camera = next((c for c in reversed(self._cameras) if c.stamp <= moment), latest)
+            index = sum(field.stamp <= moment for field in self._fields)
+            around = list(self._fields)[max(index - 1, 0) : index + 1]
+        if camera and not camera.describes(size):
+            return "the calibration is for {}x{}, the frame is {}x{}".format(*camera.size, *size)
+        if not around:
+            return camera or "no valid calibration: camera_info is missing or all zeros"
+        spreads = [math.tan(field.horizontal / 2) for field in around]
+        if max(spreads) > (1 + _ZOOMING) * min(spreads):
+            return "the lens is zooming"
+        return (
+            _zoomed(camera, spreads[0])
+            if camera
+            else Camera.pinhole(size, size[0] / 2 / spreads[0])
+        )
+
+
+def _zoomed(camera: Camera, spread: float) -> Camera:
+    width, height = camera.size
+    left, right = camera.rays(np.array([[0.0, height / 2], [width, height / 2]]), camera.size)
+    zoom = math.tan(math.acos(left @ right) / 2) / spread
+    if abs(zoom - 1) < _UNZOOMED:
+        return camera
+    # A lens distorts less as it zooms in, and nobody knows by how much.
+    focal_px = width / 2 / spread
+    matrix = camera.matrix.copy()
+    matrix[:2, :2] *= focal_px / matrix[0, 0]
+    return replace(camera, matrix=matrix, distortion=np.zeros(5), fisheye=False)

@@ -1,0 +1,90 @@
+"""Which parts of a frame get a close look, and how they share the network's input."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from defect_perception.inference.letterbox import Letterbox
+
+LEAST_GAIN = 1.3  # A look must magnify by this much, and a frame have this much more to show.
+_USUAL_GAIN = 1.6
+_MOST_SCALE = 1.0
+_SEARCH_FROM_GAIN = 3.5  # Above 1080p.
+# These count in the network's pixels.
+_LENGTH, _MARGIN, _OVERLAP, _GAP = 560, 24, 96, 8
+
+Size = tuple[int, int]
+
+
+def crops_of(box: Sequence[float], whole: Letterbox, canvas: Size) -> list[Letterbox]:
+    """A component at the size that the networks learn from, in as many pieces as that takes."""
+    x1, y1, x2, y2 = box
+    scale = max(_LENGTH / math.hypot(x2 - x1, y2 - y1), _USUAL_GAIN * whole.scale)
+    scale = min(scale, _MOST_SCALE)
+    if scale < LEAST_GAIN * whole.scale:
+        return []
+    margin = _MARGIN / scale
+    region = np.clip([x1 - margin, y1 - margin, x2 + margin, y2 + margin], 0, whole.size * 2)
+    return _tiles(region.tolist(), scale, canvas)
+
+
+def search_crops(whole: Letterbox, canvas: Size) -> list[Letterbox]:
+    """A large frame in four, for nests, foreign objects and the hardware that is far away."""
+    if whole.scale * _SEARCH_FROM_GAIN > 1:
+        return []
+    scale = min(
+        (2 * side - _OVERLAP - 1) / own for side, own in zip(canvas, whole.size, strict=True)
+    )
+    return _tiles(whole.region, scale, canvas)
+
+
+def is_covered(crop: Letterbox, others: Iterable[Letterbox]) -> bool:
+    """Whether another shows all but its margin, and about as closely."""
+    inner = np.add(crop.region, np.array([1, 1, -1, -1]) * _MARGIN / 2 / crop.scale)
+    return any(
+        other.scale * LEAST_GAIN > crop.scale
+        and (other.region[:2] <= inner[:2]).all()
+        and (other.region[2:] >= inner[2:]).all()
+        for other in others
+    )
+
+
+def packed(crops: Iterable[Letterbox], canvas: Size) -> list[list[Letterbox]]:
+    """The crops of each run. Side by side they fill one input, so that any engine takes a batch."""
+    runs: list[list[Letterbox]] = []
+    free: list[tuple[int, int, int, int, int]] = []  # Run, x, y, width and height.
+    for crop in sorted(crops, key=lambda each: -math.prod(each.fitted)):
+        width, height = crop.fitted
+        room = next((r for r in free if r[3] >= width and r[4] >= height), None)
+        if room:
+            free.remove(room)
+        else:
+            room = len(runs), 0, 0, *canvas
+            runs.append([])
+        run, x, y, across, down = room
+        runs[run].append(replace(crop, offset=(x, y)))
+        right, below = across - width - _GAP, down - height - _GAP
+        is_cut_down = right * down > below * across  # The cut that leaves the larger piece.
+        free.append((run, x + width + _GAP, y, right, down if is_cut_down else height))
+        free.append((run, x, y + height + _GAP, width if is_cut_down else across, below))
+    return runs
+
+
+def _tiles(region: Sequence[float], scale: float, canvas: Size) -> list[Letterbox]:
+    columns, rows = (_spans(region[i], region[i + 2], scale, canvas[i]) for i in (0, 1))
+    return [
+        Letterbox((width, height), (across, down), origin=(x, y))
+        for (x, width, across), (y, height, down) in product(columns, rows)
+    ]
+
+
+def _spans(start: float, end: float, scale: float, most: int) -> list[tuple[int, int, int]]:
+    """Equal pieces that overlap: each one's start and length, and its length when scaled."""
+    start, end, overlap = math.floor(start), math.ceil(end), min(_OVERLAP, most / 4)
+    count = max(1, math.ceil(((end - start) * scale - overlap) / (most - overlap)))
+    length = math.ceil((end - start + (count - 1) * overlap / scale) / count)
+    fitted = min(most, max(1, round(length * scale)))
+    return [(round(at), length, fitted) for at in np.linspace(start, end - length, count)]

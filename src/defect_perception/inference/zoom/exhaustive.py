@@ -1,0 +1,73 @@
+"""Zoom for a frame that stands alone, or for which there is time."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from defect_perception.detections import Detections
+from defect_perception.frame import Picture, Pixels
+from defect_perception.inference.detector import Detector, Look
+from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.zoom.crops import (
+    LEAST_GAIN,
+    crops_of,
+    is_covered,
+    packed,
+    search_crops,
+)
+from defect_perception.inference.zoom.fusion import fused
+from defect_perception.pictures import DecodedOnce
+
+_WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
+_MOST_COMPONENTS = 64
+
+
+class Zoom:
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self._card = detector.model.card
+
+    def has_more_to_show(self, picture: Picture) -> bool:
+        return Letterbox.fit(picture.size, self.detector.canvas).scale * LEAST_GAIN <= 1
+
+    def detect(
+        self, picture: Picture, min_score: float = 1.0, within_s: float = math.inf
+    ) -> Detections:
+        if not self.has_more_to_show(picture):
+            return self.detector.detect(picture, min_score)
+        deadline, picture = time.monotonic() + within_s, DecodedOnce.of(picture)
+        with self.detector.timer.stage("decode_in_full"):
+            pixels = picture.bgr(*picture.size)
+        looks = [self.detector.look_at_frame(picture, min_score)]
+        with self.detector.timer.stage("zoom"):
+            whole = looks[0].view
+            search = search_crops(whole, self.detector.canvas)
+            looks += self.look(pixels, search, min_score, (time.monotonic() + deadline) / 2)
+            crops: list[Letterbox] = []
+            for box in self.components(fused(looks, self._card.suppression)).boxes.tolist():
+                crops += self.crops_for(box, whole, crops)
+            looks += self.look(pixels, crops, min_score, deadline)
+            return self.detector.passing(fused(looks, self._card.suppression), min_score)
+
+    def components(self, found: Detections) -> Detections:
+        is_worth = found.having(self._card.components) & (found.scores >= _WORTH_A_LOOK)
+        return found[is_worth.nonzero()[0][:_MOST_COMPONENTS]]
+
+    def crops_for(
+        self, box: Sequence[float], whole: Letterbox, planned: Sequence[Letterbox]
+    ) -> list[Letterbox]:
+        crops = crops_of(box, whole, self.detector.canvas)
+        return [crop for crop in crops if not is_covered(crop, planned)]
+
+    def look(
+        self,
+        pixels: Pixels,
+        crops: Sequence[Letterbox],
+        min_score: float = 1.0,
+        deadline: float = math.inf,
+    ) -> list[Look]:
+        looks: list[Look] = []
+        for run in packed(crops, self.detector.canvas):
+            if time.monotonic() < deadline:
+                looks += self.detector.look_at_crops(pixels, run, min_score)
+        return looks

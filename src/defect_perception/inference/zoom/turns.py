@@ -1,0 +1,113 @@
+"""Zoom for a live stream: the components take turns, in the time between frames."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from defect_perception.detections import Detections
+from defect_perception.frame import Picture
+from defect_perception.inference.detector import Look
+from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.nms import eiou, suppress
+from defect_perception.inference.zoom.crops import packed
+from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.inference.zoom.fusion import fused
+
+_CARRIED_FOR_S = 0.6  # Less than a defect must stay for, so that one look cannot raise an alert.
+_ALONE_AFTER_S, _LONGEST_GAP_S = 0.4, 3.0
+_MOST_BUSY, _LEAST_SHARE = 0.85, 0.05  # Of the time between frames.
+_SAME_COMPONENT = 0.25
+
+
+@dataclass(eq=False)
+class _Component:
+    box: NDArray[np.float32]
+    turn_at: float  # When it was last looked at, or first seen less a little.
+    defects: Detections | None = None  # Their boxes count from this one's centre.
+
+    @property
+    def centre(self) -> NDArray[np.float32]:
+        return np.tile(self.box[:2] + self.box[2:], 2) / np.float32(2)
+
+
+class Turns:
+    """A frame is answered first, and looked at closely afterwards. What that finds moves with its
+    component into the next frames' answers. A frame long after the last is looked at first.
+    """
+
+    def __init__(self, zoom: Zoom, share: float) -> None:
+        self._zoom, self._detector, self._share = zoom, zoom.detector, share
+        self._card = zoom.detector.model.card
+        self._components: list[_Component] = []
+        self._last: tuple[Picture, Look] | None = None
+        self._began_at, self._gap_s, self._credit_s = -math.inf, 0.0, 0.0
+
+    def detect(self, picture: Picture, now: float) -> Detections:
+        self._gap_s, self._began_at = min(now - self._began_at, _LONGEST_GAP_S), now
+        self._last = None
+        if self._gap_s > _ALONE_AFTER_S or not self._zoom.has_more_to_show(picture):
+            self._components = []
+            return self._zoom.detect(picture, within_s=self._share * self._gap_s)
+        whole = self._detector.look_at_frame(picture, 1.0)
+        self._last = picture, whole
+        self._follow(self._zoom.components(whole.found).boxes)
+        found = self._detector.passing(whole.found, 1.0)
+        limits = picture.size * 2
+        carried = [
+            replace(each.defects, boxes=(each.defects.boxes + each.centre).clip(0, limits))
+            for each in self._components
+            if each.defects and now - each.turn_at < _CARRIED_FOR_S
+        ]
+        if not carried:
+            return found
+        found = Detections.chained([found, *carried]).ranked()
+        return suppress(found.with_an_area(), self._card.suppression)
+
+    def look_closer(self, now: float) -> None:
+        """Spends what the last frame has earned, on those that have waited longest."""
+        last, self._last = self._last, None
+        if not last:
+            return
+        spare_s = max(_MOST_BUSY * self._gap_s - (now - self._began_at), _LEAST_SHARE * self._gap_s)
+        self._credit_s = min(self._credit_s, 0) + min(self._share * self._gap_s, spare_s)
+        waiting = sorted(self._components, key=lambda each: each.turn_at)
+        while waiting and self._credit_s > 0:
+            started = time.perf_counter()
+            with self._detector.timer.stage("zoom"):
+                waiting = self._take_turn(*last, waiting)
+            self._credit_s -= time.perf_counter() - started
+
+    def _take_turn(
+        self, picture: Picture, whole: Look, waiting: list[_Component]
+    ) -> list[_Component]:
+        """As many as one run holds, or one that needs several. Returns the rest."""
+        crops: list[Letterbox] = []
+        count = 0
+        for component in waiting:
+            more = crops + self._zoom.crops_for(component.box.tolist(), whole.view, crops)
+            if crops and len(packed(more, self._detector.canvas)) > 1:
+                break
+            crops, count = more, count + 1
+        looks = self._zoom.look(picture.bgr(*picture.size), crops) if crops else []
+        found = self._detector.passing(fused([whole, *looks], self._card.suppression), 1.0)
+        found = found[~found.having(self._card.components)]
+        centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+        for each in waiting[:count]:
+            own = found[
+                np.all((each.box[:2] <= centres) & (centres <= each.box[2:]), axis=1).nonzero()[0]
+            ]
+            each.defects, each.turn_at = replace(own, boxes=own.boxes - each.centre), self._began_at
+        return waiting[count:]
+
+    def _follow(self, boxes: NDArray[np.float32]) -> None:
+        before = self._components
+        self._components = [_Component(box, self._began_at - _CARRIED_FOR_S) for box in boxes]
+        if not (before and len(boxes)):
+            return
+        likeness = eiou(boxes, np.array([each.box for each in before]), self._card.suppression)
+        for row, column in enumerate(likeness.argmax(axis=1).tolist()):
+            if likeness[row, column] > _SAME_COMPONENT and likeness[:, column].argmax() == row:
+                self._components[row] = replace(before[column], box=boxes[row])

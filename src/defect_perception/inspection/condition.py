@@ -1,0 +1,11 @@
+"""What the pilot needs to know of the inspection, as the perception node tells the mavlink node."""
+
+from pydantic import BaseModel
+
+CONDITION_KEY = "condition"  # On /diagnostics.
+
+
+class Condition(BaseModel):
+    is_detecting: bool
+    problem: str = ""  # In a few words.
+    seen_poorly: dict[str, bool] = {}  # The towers that were passed, and whether each was left.

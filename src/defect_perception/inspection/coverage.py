@@ -1,0 +1,98 @@
+"""How well each tower has been seen. One that was missed must never look sound."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.poses import CameraPose
+from defect_perception.inspection.glance import Glance
+from defect_perception.inspection.observation import Observation
+from defect_perception.inspection.towers import SIGHT_M, Towers, passes
+from defect_perception.settings import Settings
+
+WELL = "well"
+_TOO_FAR, _NO_HARDWARE, _BRIEFLY = "too far", "no hardware recognised", "too briefly"
+_BADLY_EXPOSED, _BLURRED = "badly exposed", "blurred"
+# A tower keeps the best that any frame gave it.
+_RANKS = (_TOO_FAR, _NO_HARDWARE, _BADLY_EXPOSED, _BLURRED, _BRIEFLY, WELL)
+_DISC_M, _NEAREST_M = 0.255, 4.0
+_MOST_BLUR = 0.075  # Of a disc's width.
+_LONG_ENOUGH_S = 1.0  # A defect must stay this long to be alerted.
+_HEIGHTS_M = np.arange(-80.0, 40.0)  # From the camera: a list does not say how tall a tower is.
+_PASSED_M, _LEFT_M = 45.0, 55.0
+
+
+class Coverage:
+    def __init__(self, towers: Towers, settings: Settings) -> None:
+        self.towers = towers
+        self.seen: dict[str, str] = {}  # WELL, or why not. Replaced whole, as threads read it.
+        self._settings = settings
+        self._good_times: dict[str, list[float]] = defaultdict(list)
+        self._passed: dict[str, bool] = {}  # Whether the aircraft has left it.
+
+    def observe(self, seen: Observation, camera: Camera, pose: CameraPose) -> None:
+        names, offsets = self.towers.near(pose.place, SIGHT_M)
+        glances = seen.context.glances
+        if not (names and glances):
+            return
+        focal_px = camera.matrix[0, 0] * seen.size[0] / camera.size[0]
+        ranges = lengths(offsets).clip(min=_NEAREST_M)
+        for name, offset, range_m in zip(names, offsets, ranges, strict=True):
+            if _is_in_view(offset, camera, pose):
+                fault = self._fault(glances[0], _DISC_M * focal_px / range_m)
+                # Hardware counts for the tower that it is on, which is settled below.
+                self._note(name, fault or _NO_HARDWARE)
+        for glance in glances:
+            corners = np.reshape(glance.box, (2, 2))
+            ray = pose.rotation @ camera.rays(corners.mean(axis=0)[None], seen.size)[0]
+            hits = passes(ray, offsets)
+            if glance.is_hardware and any(hits):
+                row = hits.index(True)
+                range_m = ranges[row] / max(math.hypot(*ray[:2]), 0.3)
+                disc_px = min(_DISC_M * focal_px / range_m, np.ptp(corners, axis=0).min())
+                self._note(names[row], self._fault(glance, disc_px) or self._good(names[row], seen))
+
+    def fly_by(self, place: Geodetic) -> None:
+        names, offsets = self.towers.near(place, _LEFT_M)
+        passed = {name: name not in names for name in self._passed}
+        close = (n for n, metres in zip(names, lengths(offsets), strict=True) if metres < _PASSED_M)
+        self._passed = passed | dict.fromkeys(close, False)
+
+    def passed_but_seen_poorly(self) -> dict[str, bool]:
+        """With whether the aircraft has left each."""
+        return {name: left for name, left in self._passed.items() if self.seen.get(name) != WELL}
+
+    def _fault(self, glance: Glance, disc_px: float) -> str:
+        if disc_px * glance.scale < self._settings.least_disc_px:
+            return _TOO_FAR
+        if not glance.is_well_exposed:
+            return _BADLY_EXPOSED
+        return _BLURRED if glance.blur_px > _MOST_BLUR * disc_px else ""
+
+    def _good(self, name: str, seen: Observation) -> str:
+        if seen.is_still or self.seen.get(name) == WELL:
+            return WELL
+        times = self._good_times[name]
+        if times and seen.time - times[-1] > _LONG_ENOUGH_S * 1.3:
+            times.clear()
+        times += [seen.time] * (seen.time not in times)
+        is_enough = len(times) >= self._settings.confirm_frames
+        return WELL if is_enough and times[-1] - times[0] >= _LONG_ENOUGH_S else _BRIEFLY
+
+    def _note(self, name: str, how: str) -> None:
+        if (best := better(how, self.seen.get(name))) != self.seen.get(name):
+            self.seen = self.seen | {name: best}
+
+
+def better(how: str, other: str | None) -> str:
+    return max(how, other or how, key=_RANKS.index)
+
+
+def _is_in_view(offset: Floats, camera: Camera, pose: CameraPose) -> bool:
+    axis = np.column_stack([np.tile(offset, (len(_HEIGHTS_M), 1)), _HEIGHTS_M]) @ pose.rotation
+    reach = np.outer(axis[:, 2], np.divide(camera.size, 2 * camera.matrix.diagonal()[:2]))
+    return bool((np.abs(axis[:, :2]) < reach).all(axis=1).any())

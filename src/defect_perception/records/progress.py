@@ -1,0 +1,68 @@
+"""What `inspect` has found in each frame so far, so that running it again does only the rest."""
+
+import hashlib
+import json
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from defect_perception.detections import Detections
+from defect_perception.frame import Frame
+from defect_perception.inspection.glance import Glance
+from defect_perception.inspection.pipeline import Analysis
+
+_FILE = ".progress.sqlite"
+_COMMIT_EVERY_S = 1.0
+
+
+class Progress:
+    """It only saves time, so a file that is damaged, or cannot be written, is done without."""
+
+    def __init__(self, folder: Path, method: str, labels: tuple[str, ...]) -> None:
+        """`method` names all that decides a frame's analysis besides its pixels."""
+        self.reused = 0
+        self._method, self._labels = method, labels
+        self._committed_at = time.monotonic()
+        self._db = sqlite3.connect(folder / _FILE)
+        with suppress(sqlite3.Error):
+            self._db.execute("PRAGMA synchronous = OFF")
+            self._db.execute("CREATE TABLE IF NOT EXISTS frames (key BLOB PRIMARY KEY, json TEXT)")
+
+    def known(self, frame: Frame) -> Analysis | None:
+        with suppress(sqlite3.Error, ValueError):
+            for (text,) in self._db.execute(
+                "SELECT json FROM frames WHERE key = ?", [self._key(frame)]
+            ):
+                boxes, scores, labels, glances = json.loads(text)
+                self.reused += 1
+                found = Detections(
+                    np.array(boxes, np.float32).reshape(-1, 4),
+                    np.array(scores, np.float32),
+                    np.array(labels, np.intp),
+                    self._labels,
+                )
+                return Analysis(found, [Glance(*each) for each in glances])
+        return None
+
+    def add(self, frame: Frame, analysis: Analysis) -> None:
+        found = analysis.found
+        if analysis.depth is not None:  # It would have to be made again anyway.
+            return
+        arrays = (array.tolist() for array in (found.boxes, found.scores, found.labels))
+        row = self._key(frame), json.dumps([*arrays, analysis.glances])
+        with suppress(sqlite3.Error):
+            self._db.execute("INSERT OR IGNORE INTO frames VALUES (?, ?)", row)
+            if time.monotonic() - self._committed_at > _COMMIT_EVERY_S:
+                self._db.commit()
+                self._committed_at = time.monotonic()
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.commit()
+        self._db.close()
+
+    def _key(self, frame: Frame) -> bytes:
+        return hashlib.sha256(ascii((self._method, frame.source, frame.version)).encode()).digest()

@@ -1,0 +1,151 @@
+"""The messages in a bag's files, also where a power cut has left no metadata and no index."""
+
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import zstandard
+from mcap.records import Channel, Message, Schema
+from mcap.stream_reader import StreamReader
+from rosbags.rosbag2 import Reader
+
+from defect_perception.errors import InputError
+from defect_perception.files import read_text
+
+_STORAGE = re.compile(r"[^.].*?(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
+_ZSTD = b"\x28\xb5\x2f\xfd"  # No CDR message begins so.
+_MOST_MESSAGE_BYTES = 1 << 29
+
+
+class Topic(NamedTuple):
+    name: str
+    kind: str
+
+
+class Stored(NamedTuple):
+    topic: Topic
+    recorded_ns: int
+    data: bytes
+
+
+class Damage(NamedTuple):
+    file: str
+    reason: str
+
+
+def storage_files(path: Path) -> list[Path]:
+    """In the order of recording. A file that was being compressed is there twice."""
+    files = [path] if path.is_file() else list(path.iterdir()) if path.is_dir() else []
+    found = [(match, file) for file in files if (match := _STORAGE.fullmatch(file.name))]
+    return [
+        file
+        for match, file in sorted(found, key=lambda each: (int(each[0][1] or 0), each[1]))
+        if not (match[3] and file.with_suffix("") in files)
+    ]
+
+
+class BagFiles:
+    def __init__(self, path: Path) -> None:
+        self.files = storage_files(path)
+        self.counts: Counter[Topic] = Counter()
+        self._scratch = tempfile.TemporaryDirectory()
+        self._plain = [self._unpacked(file) for file in self.files]
+        self._missing = _missing(path, self.files)
+        faults = []
+        for file in self._plain:
+            try:
+                self._count(file)
+            except Exception as error:  # Each storage library raises its own kinds.
+                faults.append(f"{file.name}: {error or 'it is cut off'}")
+        if not self.counts:
+            raise InputError(f"cannot read the bag {path}: {(faults or ['it has no messages'])[0]}")
+
+    def messages(self, names: Collection[str] | None = None) -> Iterator[Stored | Damage]:
+        """Of these topics, or of all. What came before a file's damage still counts."""
+        yield from (
+            Damage(name, "metadata.yaml lists it, but it is missing") for name in self._missing
+        )
+        for file in self._plain:
+            try:
+                for topic, recorded_ns, data in _read(file, names):
+                    if data[:4] == _ZSTD:
+                        data = zstandard.decompress(data, _MOST_MESSAGE_BYTES)
+                    yield Stored(topic, recorded_ns, data)
+            except Exception as error:
+                yield Damage(file.name, f"it is damaged or cut off ({error!r})")
+
+    def _count(self, file: Path) -> None:
+        if reader := _indexed(file):
+            with closing(reader):
+                self.counts.update(
+                    {Topic(c.topic, c.msgtype): c.msgcount for c in reader.connections}
+                )
+        else:
+            self.counts.update(stored.topic for stored in _read(file, None))
+
+    def _unpacked(self, file: Path) -> Path:
+        if file.suffix != ".zstd":
+            return file
+        plain = Path(self._scratch.name, file.stem)
+        with plain.open("wb") as out, zstandard.open(file) as packed, suppress(zstandard.ZstdError):
+            shutil.copyfileobj(packed, out)  # Reading the rest reports that it is cut off.
+        return plain
+
+
+def _missing(path: Path, files: list[Path]) -> list[str]:
+    with suppress(InputError):
+        listed = re.findall(r"[^\s/\"']+\.(?:mcap|db3)", read_text(path / "metadata.yaml", 10))
+        names = [file.name for file in files]
+        return sorted({name for name in listed if not any(name in own for own in names)})
+    return []
+
+
+def _indexed(file: Path) -> Reader | None:
+    with suppress(Exception):
+        (reader := Reader(file)).open()
+        return reader
+    return None
+
+
+def _read(file: Path, names: Collection[str] | None) -> Iterator[Stored]:
+    if reader := _indexed(file):
+        with closing(reader):
+            wanted = [each for each in reader.connections if names is None or each.topic in names]
+            for connection, recorded_ns, data in reader.messages(wanted) if wanted else ():
+                yield Stored(Topic(connection.topic, connection.msgtype), recorded_ns, data)
+    else:
+        salvaged = _salvage_mcap(file) if file.suffix == ".mcap" else _salvage_sqlite(file)
+        yield from (each for each in salvaged if names is None or each.topic.name in names)
+
+
+def _salvage_mcap(file: Path) -> Iterator[Stored]:
+    kinds: dict[int, str] = {}
+    topics: dict[int, Topic] = {}
+    with file.open("rb") as stream:
+        for record in StreamReader(stream, record_size_limit=_MOST_MESSAGE_BYTES).records:
+            if isinstance(record, Schema):
+                kinds[record.id] = record.name
+            elif isinstance(record, Channel):
+                topics[record.id] = Topic(record.topic, kinds.get(record.schema_id, ""))
+            elif isinstance(record, Message):
+                yield Stored(topics[record.channel_id], record.log_time, record.data)
+
+
+def _salvage_sqlite(file: Path) -> Iterator[Stored]:
+    with closing(sqlite3.connect(f"{file.resolve().as_uri()}?immutable=1", uri=True)) as db:
+        db.execute(
+            "PRAGMA writable_schema = ON"
+        )  # Lets it read a file that is shorter than it says.
+        topics = {
+            row[0]: Topic(*row[1:]) for row in db.execute("SELECT id, name, type FROM topics")
+        }
+        for topic, recorded_ns, data in db.execute(
+            "SELECT topic_id, timestamp, data FROM messages"
+        ):
+            yield Stored(topics[topic], recorded_ns, data)

@@ -1,0 +1,66 @@
+"""A camera's RTSP stream, which is opened again whenever it stalls or ends."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+
+import cv2
+
+from defect_perception.clocks import BootClock
+from defect_perception.errors import without_passwords
+from defect_perception.frame import Pixels
+
+_OPEN_MS, _STALL_MS, _RETRY_S = 4000, 2000, 0.5
+_CATCHING_UP_S = 0.3  # The frames that queued while FFmpeg probed the stream are old.
+
+
+class Stream:
+    def __init__(self, address: str, deliver: Callable[[Pixels, float], None]) -> None:
+        """`deliver` gets each frame and its age in seconds, on the stream's own thread."""
+        self.name = without_passwords(address)
+        self.problem = f"connecting to {self.name}"
+        self._address, self._deliver = address, deliver
+        # FFmpeg's and OpenCV's own messages may quote the address.
+        os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+        os.environ["OPENCV_LOG_LEVEL"] = "SILENT"
+        # UDP would smear frames after a lost packet, and the decoder's threads would delay them.
+        os.environ.setdefault(
+            "OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp|analyzeduration;200000"
+        )
+        os.environ.setdefault("OPENCV_FFMPEG_THREADS", "1")
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        timeouts = [
+            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+            _OPEN_MS,
+            cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+            _STALL_MS,
+        ]
+        while not self._stop.is_set():
+            capture = cv2.VideoCapture(self._address, cv2.CAP_FFMPEG, timeouts)
+            if capture.isOpened():
+                self.problem = f"{self.name} has stalled or ended"
+                self._read(capture)
+            else:
+                self.problem = f"cannot open {self.name}: check the camera, address and password"
+            capture.release()
+            self._stop.wait(_RETRY_S)
+
+    def _read(self, capture: cv2.VideoCapture) -> None:
+        """The camera's own time of each frame takes the network's jitter out of its age."""
+        clock, opened = BootClock(), time.monotonic()
+        while not self._stop.is_set() and capture.grab():
+            arrival = time.monotonic()
+            taken = clock.stamp(round(capture.get(cv2.CAP_PROP_POS_MSEC)), arrival)
+            if arrival - opened > _CATCHING_UP_S:
+                is_read, pixels = capture.retrieve()
+                if is_read:
+                    self._deliver(pixels, time.monotonic() - taken)
