@@ -11,8 +11,10 @@ import numpy as np
 import typer
 
 from defect_perception.cli.console import print_table
+from defect_perception.detections import Detections
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.lens import Lens
+from defect_perception.inference.nms import voted
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.pipeline import Pipeline
@@ -35,6 +37,7 @@ def main(out: Annotated[Path | None, typer.Option(help="Keep the large report he
     for count in (0, 10_000):
         milliseconds = np.median([frame_ms(flight, count) for _ in range(5)])
         rows.append((f"tracking and locating, {count} defects mapped", f"{milliseconds:.2f} ms"))
+    rows.append(("a frame with 300 defect boxes", f"{crowded_ms(flight):.0f} ms"))
     with tempfile.TemporaryDirectory() as scratch:
         rows += report_rows(flight, out or Path(scratch))
     print_table(("simulated", ""), rows)
@@ -61,6 +64,27 @@ def frame_ms(flight, mapped):
             geotagger.add_pose(readings.popleft())
         started = time.perf_counter()
         geotagger.add_frame(frame, found)
+        seconds.append(time.perf_counter() - started)
+    return 1000 * np.mean(seconds)
+
+
+def crowded_ms(flight):
+    """Suppression, tracking and locating, for as many boxes as a graph can give."""
+    sensors, pipeline = Sensors(flight, "rtk"), Pipeline(Settings(), lambda _: None)
+    for reading in (flight.camera, *sensors.readings[:2000]):
+        pipeline.add_reading(reading)
+    grid = np.stack(np.meshgrid(np.linspace(-3, 3, 20), [0], np.linspace(-2.5, 2.5, 15)), axis=3)
+    points, seconds = (
+        flight.scene.towers[0].head + grid.reshape(-1, 3) @ flight.scene.line_axes.T,
+        [],
+    )
+    for shot, (frame, _) in zip(flight.shots()[:45], noisy_boxes(flight, sensors), strict=False):
+        boxes = np.float32(
+            np.tile(shot.project(points, flight.camera), 2) + np.array([-12, -12, 12, 12])
+        )
+        found = Detections(boxes, np.full(300, 0.9), np.full(300, 2), pipeline.models.labels)
+        started = time.perf_counter()
+        pipeline.geotag(frame, voted(found, pipeline.models.main.model.card.suppression))
         seconds.append(time.perf_counter() - started)
     return 1000 * np.mean(seconds)
 

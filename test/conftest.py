@@ -46,3 +46,13 @@ def harness(ros):
     harness = Harness()
     yield harness
     harness.close()
+
+
+@pytest.fixture
+def start(harness, spot_model, tmp_path):
+    def start(on=harness, **changes):
+        parameters = {"model": str(spot_model), "record_dir": str(tmp_path / "records"), **changes}
+        with (tmp_path / "log").open("ab") as log:
+            return on.start_perception(parameters, log)
+
+    return start

@@ -60,6 +60,32 @@ nothing (uint8[1,384,640,3] image) => (float[1,384,640] depth) <float[3] less = 
 """
 
 
+# Throws on a black frame, and never ends on a white one.
+_FICKLE_GRAPH = """
+<ir_version: 8, opset_import: ["": 17]>
+fickle (uint8[1,384,640,3] image) => (float[1,1,4] boxes, float[1,1] scores, int32[1,1] labels)
+<float dark = {5}, float bright = {250}, float[1,1,1,4] all = {0, 0, 9, 9}, float[1,1] none = {0},
+ int32[1,1] label = {1}, int64 ever = {9000000000000}>
+{
+    pixels = Cast<to = 1>(image)
+    level = ReduceMean<keepdims = 0>(pixels)
+    is_black = Less(level, dark)
+    index = Cast<to = 7>(is_black)
+    boxes = Gather(all, index)
+    is_white = Greater(level, bright)
+    scores = Loop<body = again (int64 n, bool go, float[1,1] x) => (bool on, float[1,1] y)
+        { on = Identity(go)  y = Identity(x) }>(ever, is_white, none)
+    labels = Identity(label)
+}
+"""
+
+
+def write_fickle_model(folder):
+    return _write_model(
+        folder, _FICKLE_GRAPH, {"labels": ["a", "b"], "thresholds": {"a": 1, "b": 1}}
+    )
+
+
 def write_spot_model(folder, labels=("insulator", "flashover"), **more):
     thresholds = dict.fromkeys(labels, 0.5)
     about = {"labels": labels, "components": labels[:1], "thresholds": thresholds, **more}

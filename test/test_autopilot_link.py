@@ -67,9 +67,11 @@ def test_an_alert_is_one_text_from_the_aircrafts_system_and_no_command(ours, the
         mavlink.MAV_TYPE_ONBOARD_CONTROLLER,
     )
     assert {m.param1 for m in pair.peer.received if m.get_type() == "COMMAND_LONG"} == {
+        2,
         24,
         30,
         33,
+        271,
         285,
     }
 

@@ -1,10 +1,13 @@
 """The package's files agree with its code."""
 
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
+import cv2
 import pytest
 import yaml
 
@@ -16,7 +19,7 @@ from defect_perception.settings import (
     parse_settings,
     read_parameter_file,
 )
-from support import ROOT
+from support import ROOT, spot_image
 
 PARAMETERS = ROOT / "config/parameters.yaml"
 
@@ -70,14 +73,74 @@ def test_the_aircraft_needs_no_torch_and_inspect_no_ros():
         assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_colcon_builds_a_package_that_finds_its_model(tmp_path):
-    command = ["colcon", "--log-base", tmp_path / "log", "build", "--paths", ROOT]
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the tracked files, so that no build touches this one, or leans on it."""
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
+    )
+    for name in filter(lambda name: (ROOT / name).exists(), listed.splitlines()):
+        (tmp_path / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / "checkout" / name)
+    return tmp_path / "checkout"
+
+
+def inspects_with_its_own_files(prelude, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.jpg"), spot_image())
+    code = "from defect_perception.resources import *; print(share_folder())"
+    python = f'"{sys.executable}"'
+    script = (
+        f'{prelude} && {python} -m defect_perception inspect a.jpg --out o && {python} -c "{code}"'
+    )
+    result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    share = Path(result.stdout.splitlines()[-1])
+    assert share.is_relative_to(tmp_path) and (tmp_path / "o/report.html").is_file()
+    assert (share / "launch/onboard.launch.xml").is_file() and (
+        share / "config/fastdds.xml"
+    ).is_file()
+
+
+@pytest.mark.parametrize("options", [[], ["--symlink-install"]])
+def test_colcon_builds_a_package_that_inspects(checkout, tmp_path, options):
+    command = ["colcon", "build", "--paths", checkout, *options]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
     prefix = tmp_path / "install/defect_perception"
     assert (prefix / "lib/defect_perception/perception").stat().st_mode & 0o100
     assert (prefix / "share/ament_index/resource_index/packages/defect_perception").is_file()
-    assert list(prefix.rglob("templates/report.html"))
-    code = "from defect_perception.inference.model_store import *; print(shipped_models())"
-    script = f'. install/setup.sh && "{sys.executable}" -c "{code}"'
-    found = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert f"{prefix}/share/defect_perception/models/mobile-yolo" in found.stdout
+    assert (prefix / "share/defect_perception/launch/onboard.launch.xml").is_file()
+    inspects_with_its_own_files(". install/setup.sh", tmp_path)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_pip_installs_a_package_that_inspects(checkout, tmp_path, origin):
+    pip, only_it = (
+        [sys.executable, "-m", "pip", "-q"],
+        ["--no-deps", "--no-build-isolation", "--no-index"],
+    )
+    if origin == "git":
+        who = "-c user.name=test -c user.email=test@example.org -c core.hooksPath=/dev/null"
+        subprocess.run(
+            f"git init -q && git add . && git {who} commit -qm a",
+            shell=True,
+            cwd=checkout,
+            check=True,
+        )
+        source = f"git+file://{checkout}"
+    else:
+        subprocess.run([*pip, "wheel", *only_it, checkout, "-w", tmp_path], check=True)
+        (source,) = tmp_path.glob("*.whl")
+    subprocess.run(
+        [*pip, "install", *only_it, "--ignore-installed", "--prefix", tmp_path / "prefix", source],
+        check=True,
+    )
+    shutil.rmtree(checkout)
+    (site,) = (path.parent for path in tmp_path.glob("prefix/**/defect_perception-*-info"))
+    inspects_with_its_own_files(f"export PYTHONPATH={site}", tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_unit():
+    command = ["systemd-analyze", "verify", ROOT / "config/systemd/defect-perception.service"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "defect-perception" not in result.stderr

@@ -4,7 +4,8 @@ import re
 
 from pydantic import ValidationError
 
-_PASSWORD = re.compile(r"(?i)(?<=://)\S*(?=@)|(?:(?<=password=)|(?<=pwd=)|(?<=token=))\S+")
+_IN_PATH = re.compile(r"(?i)(password|pwd|token)=\S+")
+_BEFORE_HOST = re.compile(r"(?<=://)\S*(?=@)")
 
 
 class UserError(Exception):
@@ -33,7 +34,7 @@ class SettingError(UserError):
 
 def without_passwords(text: str) -> str:
     """Of any address in it. Some cameras take theirs in the path."""
-    return _PASSWORD.sub("***", text)
+    return _BEFORE_HOST.sub("***", _IN_PATH.sub(r"\1=***", text))
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -8,12 +8,15 @@ import typer
 
 from defect_perception.cli.console import print_table
 from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
+from defect_perception.errors import SettingError
 from defect_perception.frame import Pixels
+from defect_perception.inspection.throughput import measure_photos
 from defect_perception.pictures import resize
-from defect_perception.settings import NodeSettings
+from defect_perception.settings import NodeSettings, Settings
 from defect_perception.sources.inputs import first_pictures
 
 _BENCH_FRAMES = 10
+_PHOTO_LOADS = (((1920, 1080), "off", 100), ((1920, 1080), "on", 40), ((5472, 3648), "on", 8))
 
 
 @with_settings(
@@ -32,21 +35,26 @@ def bench(
         bool, typer.Option(help="Subscribe to the overlay and markers too.")
     ] = False,
     jpeg: Annotated[bool, typer.Option(help="Send JPEG in place of raw bgr8.")] = False,
+    nv12: Annotated[bool, typer.Option(help="Send NV12 in place of raw bgr8.")] = False,
 ) -> None:
-    """Measure how well the node keeps up with a camera on this machine."""
+    """Measure how the node keeps up with a camera here, and `inspect` with photos."""
     from defect_perception.nodes.bench import Load, measure_node
 
+    if nv12 and (jpeg or width % 2 or height % 2):
+        raise SettingError("--nv12 needs an even size, and no --jpeg")
+    encoding = "jpeg" if jpeg else "nv12" if nv12 else "bgr8"
     pixels = _bench_frames(frames, width, height)
     result = measure_node(
-        settings.model_dump(mode="json"), Load(pixels, jpeg, rate, seconds, watched)
+        settings.model_dump(mode="json"), Load(pixels, encoding, rate, seconds, watched)
     )
     answered = len(result.latencies_ms)
     stages = {name: ms for name, ms in result.diagnostics.items() if name.endswith("_ms")}
     stages.pop("frame_age_ms", None)
     print_table(
-        (f"{width}x{height} {'JPEG' if jpeg else 'bgr8'} at {rate:g} Hz", ""),
+        (f"{width}x{height} {encoding} at {rate:g} Hz", ""),
         [
             ("back end", result.diagnostics.get("backend", "not reported")),
+            ("launch to first detection", f"{result.start_s:.1f} s"),
             ("frames answered", f"{answered} of {result.sent} ({answered / result.sent:.1%})"),
             ("stamp to detections, median", f"{result.percentile_ms(50):.1f} ms"),
             ("stamp to detections, 99th percentile", f"{result.percentile_ms(99):.1f} ms"),
@@ -57,6 +65,12 @@ def bench(
             *((f"stage {name.removesuffix('_ms')}", f"{ms} ms") for name, ms in stages.items()),
         ],
     )
+    rows = []
+    for size, zoom, count in _PHOTO_LOADS:
+        offline = Settings(**settings.model_dump(include={*INFERENCE_SETTINGS}) | {"zoom": zoom})
+        figures = measure_photos(offline, [resize(each, *size) for each in pixels[:3]], count)
+        rows.append(("{}x{} JPEG".format(*size), zoom, *(f"{ms:.1f} ms" for ms in figures)))
+    print_table(("inspect", "zoom", "each photo", "network alone", "decoding alone"), rows)
 
 
 def _bench_frames(path: Path | None, width: int, height: int) -> list[Pixels]:

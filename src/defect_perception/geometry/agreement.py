@@ -14,7 +14,7 @@ from defect_perception.geometry.triangulation import MIN_RANGE_M
 IMAGE_PX, EVERY_S = 320, 0.25
 _LONGEST_GAP_S = 0.7
 _FEATURES, _LEAST_FEATURES, _ROUND_TRIP_PX = 80, 20, 0.7
-_TOLERANCE, _SHARE_OF_TURN, _POSITION_ERROR_M = math.radians(0.7), 0.2, 0.1
+_TOLERANCE, _SHARE_OF_TURN, _POSITION_ERROR_M = math.radians(0.5), 0.06, 0.1
 _AMISS_SHARE = 0.3  # Of the features: near ones can often be explained by another range.
 _REMEMBERED, _AMISS_PAIRS, _SOUND_PAIRS = 12, 3, 3
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ from defect_perception.errors import UserError
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import ALERTS_QOS, IMAGE_TYPES, READING_TYPES
 
-_START_TIMEOUT_S = 1200.0  # A first start may build an engine.
+START_TIMEOUT_S = 1200.0  # A first start may build an engine.
 _SETTLE_S = 0.3
 
 
@@ -54,7 +54,12 @@ class Harness:
         self, node: str, parameters: Mapping[str, Any], log: Any = None
     ) -> "subprocess.Popen[bytes]":
         """`log` is a file for the node's output. Without it, only warnings are shown."""
-        command = [sys.executable, "-m", f"defect_perception.nodes.{node}", "--ros-args"]
+        return self.run([sys.executable, "-m", f"defect_perception.nodes.{node}"], parameters, log)
+
+    def run(
+        self, program: Sequence[str], parameters: Mapping[str, Any], log: Any = None
+    ) -> "subprocess.Popen[bytes]":
+        command = [*program, "--ros-args"]
         command += ["-r", f"__ns:={self.namespace}", "-r", "/clock:=clock"]
         command += ["--log-level", "info" if log else "warn"]
         for name, value in parameters.items():
@@ -68,8 +73,11 @@ class Harness:
         """Returns once the node can be reached."""
         before = self._listeners()
         process = self.start("perception", parameters, log)
-        if not self.wait(_START_TIMEOUT_S, lambda: self._listeners() - before and self._is_heard()):
+        if not self.wait(START_TIMEOUT_S, lambda: self._listeners() - before and self._is_heard()):
             raise UserError("the perception node started, but DDS cannot reach it")
+        self.wait(
+            _SETTLE_S, lambda: all(p.get_subscription_count() for p in self.publishers.values())
+        )
         self.wait(_SETTLE_S)  # The node discovers us a moment after we discover it.
         return process
 
@@ -77,7 +85,7 @@ class Harness:
         """Ends a node cleanly, and hears its last words."""
         self._processes.remove(process)
         process.terminate()
-        self.wait(_START_TIMEOUT_S, lambda: process.poll() is not None)
+        self.wait(START_TIMEOUT_S, lambda: process.poll() is not None)
         self.wait(_SETTLE_S)
 
     def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> bool:
@@ -98,13 +106,14 @@ class Harness:
 
     def _listeners(self) -> set[bytes]:
         """By identity, since a killed node lingers in the graph."""
-        topic = self.node.resolve_topic_name("image/compressed")
+        topic = self.node.resolve_topic_name("fix")
         return {
             bytes(each.endpoint_gid) for each in self.node.get_subscriptions_info_by_topic(topic)
         }
 
     def _is_heard(self) -> bool:
-        heard = all(publisher.get_subscription_count() for publisher in self.publishers.values())
+        counts = {name: each.get_subscription_count() for name, each in self.publishers.items()}
+        heard = all(count for name, count in counts.items() if name in READING_TYPES)
         topics = map(self.node.resolve_topic_name, ("detections", "alerts"))
         return heard and all(map(self.node.count_publishers, topics))
 

@@ -56,7 +56,7 @@ def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
         try:
             size = path.stat().st_size
             digest.update(ascii((path.name, size)).encode())
-            if index % (len(files) // _SAMPLED_FILES + 1) == 0:
+            if index % (len(files) // _SAMPLED_FILES + 1) == 0 and path.is_file():
                 with path.open("rb") as file:
                     file.seek(max(0, size - _SAMPLE_BYTES) // 2)
                     digest.update(file.read(_SAMPLE_BYTES))

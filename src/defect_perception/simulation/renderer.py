@@ -6,12 +6,12 @@ import numpy as np
 from defect_perception.frame import Pixels
 from defect_perception.geometry.arrays import Floats, dots, lengths
 from defect_perception.geometry.camera import Camera
-from defect_perception.simulation.flight import FRAME_SIZE, Flight, Shot
+from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.mesh import Mesh, joined, unit
 from defect_perception.simulation.rasteriser import rasteriser
 from defect_perception.simulation.terrain import TILE_M
 
-_CANVAS = (2112, 1200)  # Barrel distortion draws on more than the frame's own pinhole view.
+_CANVAS = (1.1, 10 / 9)  # Barrel distortion draws on more than the frame's own pinhole view.
 _EXPOSURE_S = 0.004
 _SHAKE_PX = 0.8
 _NOISE_LEVELS = 2.5
@@ -22,10 +22,10 @@ class Renderer:
     def __init__(self, flight: Flight) -> None:
         self._flight, self._scene = flight, flight.scene
         self._rng = np.random.default_rng([self._scene.seed, 3])
-        self._rasteriser = rasteriser(_CANVAS)
+        self._rasteriser = rasteriser(_canvas_of(flight.camera))
         self._texture = self._scene.terrain.texture()
         self._lens_map = _lens_map(flight.camera)
-        width, height = FRAME_SIZE
+        width, height = flight.camera.size
         noise = self._rng.standard_normal((height + 64, width, 1), np.float32) * _NOISE_LEVELS
         self._noise = np.repeat(noise.round().astype(np.int8), 3, axis=2)
         self._tower = -1
@@ -91,10 +91,19 @@ def pixel_grid(size: tuple[int, int]) -> Floats:
     return np.stack(np.meshgrid(*centres), axis=-1).reshape(-1, 2)
 
 
+def _canvas_of(camera: Camera) -> tuple[int, int]:
+    width, height = (8 * round(side / 8) for side in np.multiply(camera.size, _CANVAS))
+    return width, height
+
+
 def _lens_map(camera: Camera) -> tuple[Pixels, Pixels]:
     """For each pixel of the frame, its place on the canvas."""
     coarse = (camera.size[0] // _MAP_STEP, camera.size[1] // _MAP_STEP)
     rays = camera.rays(pixel_grid(coarse), coarse)
-    places = rays[:, :2] / rays[:, 2:] * (1, -1) * camera.matrix[0, 0] + np.divide(_CANVAS, 2) - 0.5
+    places = (
+        rays[:, :2] / rays[:, 2:] * (1, -1) * camera.matrix[0, 0]
+        + np.divide(_canvas_of(camera), 2)
+        - 0.5
+    )
     fine = cv2.resize(places.reshape(*coarse[::-1], 2).astype(np.float32), camera.size)
     return cv2.convertMaps(fine[..., 0].copy(), fine[..., 1].copy(), cv2.CV_16SC2)

@@ -100,7 +100,7 @@ class BagFiles:
 
 def _missing(path: Path, files: list[Path]) -> list[str]:
     with suppress(InputError):
-        listed = re.findall(r"[^\s/\"']+\.(?:mcap|db3)", read_text(path / "metadata.yaml", 10))
+        listed = re.findall(r"[\w.-]+\.(?:mcap|db3)", read_text(path / "metadata.yaml", 10))
         names = [file.name for file in files]
         return sorted({name for name in listed if not any(name in own for own in names)})
     return []

@@ -133,8 +133,8 @@ class BatchSampler:
         # The mean of two draws favours the middle of the range, the scale that is run most.
         least, most = self._zooms[source]
         zoom = math.exp(np.mean(rng.uniform(least, most, 2)))
-        if rng.random() < 0.1:
-            zoom *= rng.uniform(0.5, 0.8)  # Hardware further away than any set shows it.
+        if rng.random() < self._recipe.far:
+            zoom *= rng.uniform(0.3, 0.8)  # Hardware further away than any set shows it.
         image = pyramid[int(zoom > 1.2)]
         if self._patches and rng.random() < self._recipe.paste:
             patch = self._patches[rng.integers(len(self._patches))]

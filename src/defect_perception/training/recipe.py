@@ -64,6 +64,7 @@ class Recipe(Schedule):
     zoom: tuple[PositiveFloat, PositiveFloat] = Field(
         default=(0.65, 1.8), description="Relative to the scale at which a photo is detected."
     )
+    far: float = Field(default=0.1, ge=0, le=1, description="Share of crops made smaller still.")
     stretch: float = Field(default=1.25, ge=1, description="The most change of aspect.")
     mix: float = Field(default=0.0, ge=0, le=1, description="Share of crops made of two photos.")
     paste: float = Field(default=0.0, ge=0, le=1, description="Share of crops with a lent patch.")

@@ -7,7 +7,9 @@ from itertools import product
 
 import numpy as np
 
+from defect_perception.detections import Detections
 from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.nms import HAS_A_VOTE
 
 LEAST_GAIN = 1.3  # A look must magnify by this much, and a frame have this much more to show.
 _USUAL_GAIN = 1.6
@@ -15,6 +17,8 @@ _MOST_SCALE = 1.0
 _SEARCH_FROM_GAIN = 3.5  # Above 1080p.
 # These count in the network's pixels.
 _LENGTH, _MARGIN, _OVERLAP, _GAP = 560, 24, 96, 8
+_FAINT_PX = 20
+_MOST_LEADS, _WORTH_FOLLOWING = 4, 0.6  # The latter is a sum of scores.
 
 Size = tuple[int, int]
 
@@ -39,6 +43,36 @@ def search_crops(whole: Letterbox, canvas: Size) -> list[Letterbox]:
         (2 * side - _OVERLAP - 1) / own for side, own in zip(canvas, whole.size, strict=True)
     )
     return _tiles(whole.region, scale, canvas)
+
+
+def lead_crops(
+    hints: Detections, searched: Letterbox, whole: Letterbox, canvas: Size
+) -> list[Letterbox]:
+    """Twice as close as the search, where faint, small boxes gather: they are a distant tower."""
+    scale = min(2 * searched.scale, _MOST_SCALE)
+    window = np.minimum(np.divide(((canvas[0] - _GAP) // 2, canvas[1]), scale), whole.size).astype(
+        int
+    )
+    sides, centres = (
+        hints.boxes[:, 2:] - hints.boxes[:, :2],
+        (hints.boxes[:, :2] + hints.boxes[:, 2:]) / 2,
+    )
+    weights = (
+        hints.scores
+        * (sides.min(axis=1) * searched.scale < _FAINT_PX)
+        * (hints.scores >= HAS_A_VOTE)
+    )
+    centres, weights = centres[weights > 0], weights[weights > 0]
+    reach = window / 2 - _MARGIN / scale
+    crops: list[Letterbox] = []
+    is_near = (np.abs(centres[:, None] - centres) < reach).all(axis=2)
+    while len(crops) < _MOST_LEADS and (is_near @ weights).max(initial=0) >= _WORTH_FOLLOWING:
+        gathered = is_near[(is_near @ weights).argmax()] & (weights > 0)
+        middle = (centres[gathered].min(axis=0) + centres[gathered].max(axis=0)) / 2
+        start = (middle - window / 2).clip(0, whole.size - window).astype(int)
+        crops += _tiles([*start, *(start + window)], scale, canvas)
+        weights[gathered] = 0
+    return crops
 
 
 def is_covered(crop: Letterbox, others: Iterable[Letterbox]) -> bool:

@@ -12,6 +12,7 @@ from defect_perception.inference.zoom.crops import (
     LEAST_GAIN,
     crops_of,
     is_covered,
+    lead_crops,
     packed,
     search_crops,
 )
@@ -41,8 +42,12 @@ class Zoom:
         looks = [self.detector.look_at_frame(picture, min_score)]
         with self.detector.timer.stage("zoom"):
             whole = looks[0].view
-            search = search_crops(whole, self.detector.canvas)
-            looks += self.look(pixels, search, min_score, (time.monotonic() + deadline) / 2)
+            if search := search_crops(whole, self.detector.canvas):
+                halfway = (time.monotonic() + deadline) / 2
+                looks += self.look(pixels, search, min_score, halfway)
+                hints = Detections.chained([look.found for look in looks])
+                leads = lead_crops(hints, search[0], whole, self.detector.canvas)
+                looks += self.look(pixels, leads, min_score, halfway)
             crops: list[Letterbox] = []
             for box in self.components(fused(looks, self._card.suppression)).boxes.tolist():
                 crops += self.crops_for(box, whole, crops)

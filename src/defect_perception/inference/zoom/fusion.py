@@ -11,8 +11,8 @@ from defect_perception.inference.detector import Look
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import groups
 
-# An object's size in the network's pixels, and how well the network sees it at that size.
-_SIZES, _SIGHT = (6, 24), (0.02, 1.0)
+# An object's width in the network's pixels, and how well the network sees it at that size.
+_SIZES, _SIGHT = (6, 20), (0.02, 1.0)
 _EDGE_PX = 3
 
 
@@ -50,5 +50,5 @@ def _sight(looks: Sequence[Look], boxes: NDArray[np.float32]) -> NDArray[np.floa
     # The frame's own edges cut a box for every look alike.
     inner = regions + np.where(regions == regions[0], -1, _EDGE_PX / scales) * (1, 1, -1, -1)
     is_inside = (inner[:, None, :2] <= boxes[:, :2]) & (boxes[:, 2:] <= inner[:, None, 2:])
-    sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) * scales
+    sizes = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) * scales
     return np.asarray(np.interp(sizes, _SIZES, _SIGHT) * is_inside.all(axis=2), np.float32)

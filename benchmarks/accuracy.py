@@ -1,0 +1,214 @@
+"""How far the default's alarms can be trusted, through `inspect`. See docs/results.md."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import typer
+from torchvision.ops import box_iou
+
+from common import ROOT, save_jpeg, timed
+from defect_perception.cli.console import print_table
+from defect_perception.inference.model_store import load_model
+from defect_perception.records.detections_log import read_detections
+from defect_perception.training import degradations
+from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.evaluation import score
+from defect_perception.training.pasting import cut_patches, pasted
+
+ON_IT = 0.3
+MISSING_DISC = ("flights/tower-orbit/DJI_0033.JPG", (1895, 1210))
+# Lengths count in pixels of a photo that is 640 wide.
+WEATHER = {
+    "motion blur, 7 px": lambda x, rng: degradations.motion_blurred(
+        x, 7 * max(x.shape) / 640, rng.uniform(0, 3.14)
+    ),
+    "haze, 50%": lambda x, _: degradations.hazy(x, 0.5),
+    "low light, 30%": lambda x, rng: degradations.noisy(degradations.darkened(x, 0.3), 2, rng),
+    "noise, sigma 12": lambda x, rng: degradations.noisy(x, 12, rng),
+    "JPEG quality 30": lambda x, _: degradations.recompressed(x, 30),
+}
+
+
+class Judge:
+    def __init__(self, model, scratch):
+        self.model, self.card, self.scratch = model, load_model(model).card, scratch
+
+    def inspect(self, photos):
+        """Takes photos with their new pixels, or None. Returns them with every box."""
+        folder, kept = self.scratch / "photos", []
+        shutil.rmtree(self.scratch)
+        folder.mkdir(parents=True)
+        for index, (photo, pixels) in enumerate(photos):
+            path = folder / f"{index:04}.jpg"
+            path.symlink_to(photo.path.resolve()) if pixels is None else save_jpeg(path, pixels)
+            kept.append(photo)
+        options = "--model", self.model, "--min-score", 0.001, "--out", self.scratch
+        timed("defect-perception", "inspect", folder, *options)
+        return kept, list(read_detections(self.scratch / "detections.jsonl").values())
+
+    def as_they_are(self, photos):
+        return self.inspect((photo, None) for photo in photos)
+
+    def sure(self, rows, hardware=False):
+        return [
+            box
+            for label, value, box in rows
+            if value >= self.card.thresholds[label] and (label in self.card.components) == hardware
+        ]
+
+    def flagged(self, photos, found):
+        return share([bool(self.sure(rows)) for rows in found])
+
+    def hits(self, photos, found, hardware=False):
+        """For each photo, whether each of its objects has a box on it."""
+        return [
+            overlaps(boxes_of(photo, hardware), self.sure(rows, hardware)) >= ON_IT
+            for photo, rows in zip(photos, found, strict=True)
+        ]
+
+
+def boxes_of(photo, hardware):
+    return photo.boxes[[(label == "insulator") == hardware for label in photo.labels]]
+
+
+def overlaps(boxes, others):
+    both = (torch.tensor(np.reshape(each, (-1, 4))).float() for each in (boxes, others))
+    return box_iou(*both).numpy().max(axis=1, initial=0)
+
+
+def holds(box, others):
+    centres = np.reshape(others, (-1, 2, 2)).mean(axis=1)
+    return bool(((box[:2] <= centres) & (centres <= box[2:])).all(axis=1).any())
+
+
+def share(outcomes):
+    return f"{sum(outcomes)} of {len(outcomes)}"
+
+
+def resized(photo, scale, least=(0, 0)):
+    pixels = cv2.imread(str(photo.path))
+    how = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
+    pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=how)
+    right, below = np.subtract(least, pixels.shape[1::-1]).clip(min=0)
+    pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(114,) * 3)
+    return replace(photo, boxes=photo.boxes * scale, size=pixels.shape[1::-1]), pixels
+
+
+def with_real_defects(sound, faulty):
+    """Each sound photo with a defect from a val photo, which training has not seen either."""
+    patches, rng = (
+        [p for p in cut_patches(faulty, ["insulator"]) if p.label],
+        np.random.default_rng(0),
+    )
+    for photo in sound:
+        for _ in range(20):
+            patch = patches[rng.integers(len(patches))]
+            pixels, changed = pasted(rng, cv2.imread(str(photo.path)), photo, patch, ["insulator"])
+            if changed is not photo:
+                yield changed, pixels
+                break
+
+
+def main(data: Path, model: str = "mobile-yolo"):
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as glass:
+        judge = Judge(model, Path(scratch))
+        shutil.copytree(
+            data / "glass-unlabelled", glass, dirs_exist_ok=True, copy_function=shutil.copyfile
+        )
+        shutil.copytree(ROOT / "config/recipes/glass-labels", glass, dirs_exist_ok=True)
+        insulators, towers, objects, people, glass_val = (
+            read_dataset(data / name).renamed(judge.card.renames).split("val")
+            for name in ("insulators", "towers", "foreign-objects", "helmets", glass)
+        )
+        print_table(
+            ("val, default settings", ""),
+            [
+                *on_faulty_strings(judge, insulators),
+                ("mAP50 on foreign-objects", score(*judge.as_they_are(objects)).map50),
+                ("sound photos of towers flagged", judge.flagged(*judge.as_they_are(towers))),
+                (
+                    "the same at 4608 px",
+                    judge.flagged(*judge.inspect(resized(p, 4608 / p.size[0]) for p in towers)),
+                ),
+                (
+                    "real defects pasted into them, found",
+                    share(
+                        np.hstack(judge.hits(*judge.inspect(with_real_defects(towers, insulators))))
+                    ),
+                ),
+                ("photos of workers flagged", judge.flagged(*judge.as_they_are(people))),
+                *on_glass(judge, glass_val, data),
+            ],
+        )
+        by_disc_size(judge, insulators)
+
+
+def on_faulty_strings(judge, photos):
+    _, found = judge.as_they_are(photos)
+    yield "mAP50 on insulators", (clean := score(photos, found).map50)
+    faulty = [rows for p, rows in zip(photos, found, strict=True) if len(boxes_of(p, False))]
+    yield "its faulty photos flagged", judge.flagged(None, faulty)
+    quiet = [
+        not holds(string, judge.sure(rows))
+        for photo, rows in zip(photos, found, strict=True)
+        for string in boxes_of(photo, True)
+        if not holds(string, boxes_of(photo, False))
+    ]
+    yield "its sound strings without a defect's box", share(quiet)
+    yield (
+        "mAP50 at 6000 px",
+        score(*judge.inspect(resized(p, 6000 / max(p.size)) for p in photos)).map50,
+    )
+    for name, spoil in WEATHER.items():
+        rng = np.random.default_rng(0)
+        value = score(
+            *judge.inspect((p, spoil(cv2.imread(str(p.path)), rng)) for p in photos)
+        ).map50
+        yield f"mAP50 with {name}", f"{value:.3f} ({value / clean - 1:+.0%})"
+
+
+def on_glass(judge, photos, data):
+    _, found = judge.as_they_are(photos)
+    listed = json.loads((ROOT / "config/recipes/glass-labels/val.json").read_text())["images"]
+    is_glass = {image["file_name"]: image["glass"] for image in listed}
+    strings = zip(photos, judge.hits(photos, found, hardware=True), strict=True)
+    yield (
+        "glass photos with a box on a string",
+        share([x.any() for p, x in strings if is_glass[p.path.name]]),
+    )
+    yield "missing discs found in that set", share(np.hstack(judge.hits(photos, found)))
+    sound = [rows for p, rows in zip(photos, found, strict=True) if not len(boxes_of(p, False))]
+    yield "its sound photos flagged", judge.flagged(None, sound)
+    name, point = MISSING_DISC
+    (rows,) = judge.as_they_are([replace(photos[0], path=data / name)])[1]
+    there = [
+        row
+        for row in rows
+        if row[0] != "insulator" and holds(np.add(row[2], (-10, -10, 10, 10)), [*point, *point])
+    ]
+    best = f"{there[0][0]} {there[0][1]:.2f}" if there else "nothing"
+    yield (
+        "at the missing disc of DJI_0033",
+        f"{best}; {len(judge.sure(rows))} defect boxes in the photo",
+    )
+
+
+def by_disc_size(judge, photos):
+    """Level and hanging strings, shrunk into a 1080p frame. A box is as wide as a disc."""
+    faulty = (p for p in photos if len(boxes_of(p, False)) and len(boxes_of(p, True)) == 1)
+    sides = {p: np.diff(boxes_of(p, True).reshape(2, 2), axis=0) for p in faulty}
+    widths, rows = {p: s.min() for p, s in sides.items() if s.max() > 2 * s.min() >= 128}, []
+    for disc_px in (12, 16, 24, 32, 48, 64):
+        shrunk = (resized(p, disc_px / width, (1920, 1080)) for p, width in widths.items())
+        rows.append((disc_px, share([each.any() for each in judge.hits(*judge.inspect(shrunk))])))
+    print_table(("a disc's px", "chipped or scorched strings found"), rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,137 @@
+"""The long runs: many kills, and an hour of overload. Each ends with an error if it fails."""
+
+import json
+import random
+import sqlite3
+import subprocess
+import tempfile
+import time
+from collections import deque
+from contextlib import closing
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import psutil
+import typer
+from std_msgs.msg import Header
+
+from defect_perception.cli.console import print_table
+from defect_perception.geometry.poses import BodyAttitude
+from defect_perception.nodes.harness import local_harness
+from defect_perception.nodes.messages import (
+    camera_info_message,
+    compressed_message,
+    reading_message,
+    time_message,
+)
+from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.recording import render_frames
+from defect_perception.simulation.scene import Scene
+from defect_perception.simulation.sensors import Sensors
+from defect_perception.sources.messages import stamp_of
+
+app = typer.Typer(add_completion=False)
+
+
+class Aircraft:
+    """Flies one simulated pass for ever, each time at a new tower."""
+
+    def __init__(self, harness):
+        flight = Flight(Scene(0, 1))
+        self.harness, self.camera, sensors = harness, flight.camera, Sensors(flight, "rtk")
+        frames = [(sensors.frame_stamp(shot.time), jpeg) for shot, jpeg in render_frames(flight)]
+        self.start, self.period = frames[0][0], len(frames) / 10
+        self.readings = [r for r in sensors.readings if 0 <= r.stamp - self.start < self.period]
+        self.frames = cycle([(stamp, compressed_message(jpeg, Header())) for stamp, jpeg in frames])
+        self.lap, self.waiting, self.sent_at = -1, deque(), {}
+
+    def send_frame(self):
+        stamp, message = next(self.frames)
+        if stamp == self.start:
+            self.lap, self.waiting = (
+                self.lap + 1,
+                deque(r for r in self.readings if not isinstance(r, BodyAttitude)),
+            )
+        shift, publishers = self.lap * self.period, self.harness.publishers
+        while self.waiting and self.waiting[0].stamp <= stamp + 0.1:
+            reading = self.waiting.popleft()
+            if hasattr(reading, "place"):
+                reading = reading._replace(
+                    place=reading.place._replace(latitude=reading.place[0] + self.lap * 1e-3)
+                )
+            topic, pose = reading_message(reading._replace(stamp=reading.stamp + shift), "")
+            publishers[topic].publish(pose)
+        message.header.stamp = time_message(stamp + shift)
+        publishers["camera_info"].publish(camera_info_message(self.camera, message.header))
+        self.sent_at[stamp_of(message)] = time.time()
+        publishers["image/compressed"].publish(message)
+
+    def fly(self, seconds, rate_hz):
+        """Returns each answer's delay."""
+        started, self.sent_at = time.monotonic(), {}
+        for index in range(round(seconds * rate_hz)):
+            self.send_frame()
+            self.harness.wait(max(1e-4, started + (index + 1) / rate_hz - time.monotonic()))
+        answers, self.harness.answers[:] = list(self.harness.answers), []
+        return [at - self.sent_at[stamp_of(x)] for at, x in answers if stamp_of(x) in self.sent_at]
+
+
+@app.command()
+def kills(count: int = 200, seed: int = 0):
+    """SIGKILL at random moments, one in five of them during the start."""
+    rng = random.Random(seed)
+    with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
+        aircraft, parameters = Aircraft(harness), {"record_dir": scratch}
+        for _ in range(count):
+            if rng.random() < 0.2:
+                node = harness.start("perception", parameters, subprocess.DEVNULL)
+                harness.wait(rng.uniform(0, 1.5))
+            else:
+                node = harness.start_perception(parameters, subprocess.DEVNULL)
+                aircraft.fly(rng.uniform(0.1, 2.5), 25)
+            node.kill()
+            harness.stop(node)
+        harness.stop(harness.start_perception(parameters))
+        stored, records = [], list(Path(scratch).rglob("inspection.sqlite"))
+        for path in records:
+            with closing(sqlite3.connect(path)) as db:
+                assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+                stored += [
+                    json.loads(row[0]) for row in db.execute("SELECT feature FROM revisions")
+                ]
+        told, kept = (
+            {(f["properties"]["inspection"], f["id"], f["properties"]["revision"]) for f in x}
+            for x in (harness.alerts, stored)
+        )
+    print_table(
+        ("kills", "revisions published", "of those lost", "records"),
+        [(count, len(told), len(told - kept), len(records))],
+    )
+    assert told and told <= kept and len(records) == 1
+
+
+@app.command()
+def overload(minutes: float = 60):
+    """1080p JPEGs at twice the rate that the node answers, with all defaults."""
+    with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
+        aircraft = Aircraft(harness)
+        node = psutil.Process(harness.start_perception({"record_dir": scratch}).pid)
+        rate_hz, rows = 2 * len(aircraft.fly(10, 120)) / 10, []
+        for _ in range(6):
+            delays = 1000 * np.hstack([aircraft.fly(minutes, rate_hz) for _ in range(10)])
+            harness.alerts.clear()
+            answered = len(delays) / minutes / 10
+            rows.append(
+                (
+                    f"{answered:.0f}",
+                    *np.percentile(delays, (50, 99, 100)),
+                    node.memory_info().rss / 1e6,
+                )
+            )
+    print_table((f"answered of {rate_hz:.0f} Hz", "median ms", "99th ms", "worst ms", "MB"), rows)
+    assert rows[-1][-1] < 1.1 * rows[0][-1] and max(row[2] for row in rows) < 500
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,178 @@
+"""Inputs as they come back from the field."""
+
+import io
+import os
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+
+import cv2
+import numpy as np
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
+from test_inspect import write_dji_photo
+
+from defect_perception.errors import InputError
+from defect_perception.frame import Frame
+from defect_perception.pictures import CompressedPicture
+from defect_perception.sources.inputs import open_source
+from defect_perception.sources.photo_tags import read_tags
+from defect_perception.sources.source import Skipped
+from support import features_in, lines_in, run, spot_image
+
+SPOT = spot_image((100, 200))
+JPEG = cv2.imencode(".jpg", SPOT)[1].tobytes()
+
+
+def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path):
+    turned, exif = io.BytesIO(), Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(SPOT)[..., ::-1]).save(turned, "JPEG", exif=exif)
+    huge = bytearray(cv2.imencode(".bmp", SPOT)[1].tobytes())
+    huge[18:26] = struct.pack("<ii", 13_000, 13_000)
+    good = {
+        "DCIM/100/A.JPG": JPEG,
+        "DCIM/101/A.JPG": JPEG,
+        "DCIM/101/b.Jpeg": turned.getvalue(),
+        "塔/deep.png": cv2.imencode(".png", SPOT.astype(np.uint16) * 257)[1].tobytes(),
+    }
+    bad = {"DCIM/101/raw.DNG": b"II*", "huge.bmp": bytes(huge), "vast.jpg": b""}
+    quiet = {
+        "MISC/THM/100/A.jpg": JPEG,
+        "DCIM/100/A.DNG": b"II*",
+        "__MACOSX/a.jpg": b"",
+        "a.MP4": b"",
+    }
+    grey = {"塔/grey.png": cv2.imencode(".png", SPOT[..., 0])[1].tobytes()}
+    card = tmp_path / "card"
+    for name, content in (good | bad | quiet | grey).items():
+        (card / name).parent.mkdir(parents=True, exist_ok=True)
+        (card / name).write_bytes(content)
+    os.truncate(card / "vast.jpg", 5 * 10**9)
+    os.mkfifo(card / "pipe.jpg")
+    (card / "DCIM/loop").symlink_to(card)
+    result = run("inspect", card, "--out", tmp_path / "out", "--model", spot_model)
+    assert result.returncode == 3 and result.stderr.count("skipped ") == len(bad) + 1
+    assert all(f"skipped {name}: " in result.stderr for name in bad)
+    assert "left out 1 thumbnails" in result.stderr and "left out 1 videos" in result.stderr
+    *lines, last = lines_in(tmp_path / "out")
+    assert [line["source"] for line in (*lines, last)] == [*good, *grey]
+    for line in lines:
+        assert line["detections"][0]["box"] == pytest.approx([90, 190, 110, 210], abs=1)
+
+
+def test_running_again_resumes_and_notices_a_changed_photo(spot_model, tmp_path):
+    (card := tmp_path / "card").mkdir()
+    for index in range(600):
+        (card / f"{index:03}.jpg").write_bytes(JPEG)
+    out, command = (
+        tmp_path / "out",
+        ["inspect", card, "--out", tmp_path / "out", "--model", spot_model],
+    )
+    log = out / "detections.jsonl"
+    with subprocess.Popen([sys.executable, "-m", "defect_perception", *command]) as first:
+        while first.poll() is None and not (log.exists() and log.stat().st_size):
+            time.sleep(0.01)
+        first.send_signal(signal.SIGINT)
+    done = len(lines_in(out))
+    (card / "000.jpg").write_bytes(cv2.imencode(".jpg", spot_image((300, 50)))[1].tobytes())
+    result = run(*command)
+    assert 0 < done - 1 <= int(result.stderr.split("resumed: ")[1].split()[0]) < 600
+    lines = lines_in(out)
+    assert len(lines) == 600 and lines[0]["detections"][0]["box"][0] == pytest.approx(290, abs=1)
+    assert lines[1]["detections"] == lines[-1]["detections"]
+    assert len(lines_in(out / "earlier-1")) == done and features_in(
+        out / "earlier-1/alerts.geojson"
+    )
+    assert "resumed" not in run(*command, "--min-score", 0.1).stderr
+
+
+@pytest.fixture(scope="module")
+def tagged(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tagged") / "a.jpg"
+    write_dji_photo(path, (0, 0, 25), 20, "FC550", 20, 20)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'AbsoluteAltitude="+77.00"', b'GpsLatitude="+12.3456789"', "different positions"),
+        (b'PitchDegree="-20.00"', b'PitchDegree="-999.0"', "impossible"),
+        (b"RelativeAltitude", b"SomethingElseNow", "lack"),
+    ],
+)
+def test_tags_that_contradict_or_lack_give_no_pose(tagged, old, new, cause):
+    assert cause in read_tags(CompressedPicture(tagged.replace(old, new), True), "auto").pose
+
+
+@given(st.lists(st.tuples(st.integers(20, 620), st.integers(0, 255)), min_size=1, max_size=6))
+@pytest.mark.filterwarnings("ignore")
+def test_no_damage_to_tags_gives_anything_but_tags_or_a_message(tagged, changes):
+    data = bytearray(tagged)
+    for at, value in changes:
+        data[at] = value
+    with suppress(InputError):
+        pose = read_tags(CompressedPicture(bytes(data), True), "auto").pose
+        assert isinstance(pose, str) or np.isfinite(pose.rotation).all()
+
+
+def copy_bag(source, path, storage, compression=None, frames=range(30)):
+    writer = Writer(path, version=8, storage_plugin=storage)
+    if compression:
+        writer.set_compression(compression, CompressionFormat.ZSTD)
+    with closing(Reader(source)) as reader, writer:
+        reader.open()
+        (camera,) = [each for each in reader.connections if "image" in each.topic]
+        definition = {"msgdef": camera.msgdef.data, "rihs01": camera.digest}
+        ours, overlay = (
+            writer.add_connection(n, camera.msgtype, **definition)
+            for n in (camera.topic, "/overlay/compressed")
+        )
+        for index, (_, stamp, data) in enumerate(reader.messages([camera])):
+            if index in frames:
+                writer.write(ours, stamp, data)
+        writer.write(overlay, stamp, data)
+    return next(file for file in path.iterdir() if file.name != "metadata.yaml")
+
+
+def read(path):
+    events = list(open_source(path, {}, "auto").events)
+    stamps = [event.stamp for event in events if isinstance(event, Frame)]
+    assert stamps == sorted(set(stamps))
+    return len(stamps), [event.reason for event in events if isinstance(event, Skipped)]
+
+
+@pytest.mark.parametrize("storage", StoragePlugin)
+@pytest.mark.parametrize("compression", [None, CompressionMode.FILE, CompressionMode.MESSAGE])
+def test_a_bag_is_read_whole_and_after_a_power_cut_up_to_the_cut(
+    simulated, tmp_path, storage, compression
+):
+    file = copy_bag(simulated / "flight", bag := tmp_path / "bag", storage, compression)
+    assert read(bag) == (30, [])
+    (bag / "metadata.yaml").unlink()
+    assert read(bag) == (30, [])
+    os.truncate(file, file.stat().st_size * 2 // 3 + 11)
+    frames, (reason,) = read(bag)
+    assert 12 <= frames <= 21 and "cut off" in reason
+
+
+def test_a_split_bag_is_read_in_order_and_a_missing_part_is_named(simulated, tmp_path):
+    (bag := tmp_path / "bag").mkdir()
+    for index in (2, 9, 10):
+        part = copy_bag(
+            simulated / "flight", tmp_path / f"{index}", StoragePlugin.MCAP, frames=[index]
+        )
+        shutil.copy(part, bag / f"a_{index}.mcap")
+    (bag / "a_10.mcap.zstd").write_bytes(zstandard.compress(b"half done"))
+    assert read(bag) == (3, [])
+    (bag / "metadata.yaml").write_text("relative_file_paths: [a_2.mcap, a_3.mcap]")
+    assert read(bag) == (3, ["metadata.yaml lists it, but it is missing"])

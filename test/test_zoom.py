@@ -1,0 +1,161 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from defect_perception.inference.detector import Detector
+from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.model_store import Model, ModelCard
+from defect_perception.inference.zoom.crops import crops_of, packed, search_crops
+from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.inference.zoom.turns import Turns
+from defect_perception.pictures import ArrayPicture
+from defect_perception.training.datasets.folder import read_dataset
+from support import lines_in, run
+
+CANVAS, STILL = (640, 384), (5472, 3648)
+LABELS = ("insulator", "flashover", "bird_nest")
+
+
+class Blobs:
+    """A real, if simple, network: blue is a string, red a flashover and green a nest. Like the
+    trained ones, it is blind to what is under 7 px.
+    """
+
+    description = "blobs"
+
+    def __init__(self):
+        self.inputs, self.runs = {"image": np.zeros((1, 384, 640, 3), np.uint8)}, 0
+
+    def run(self):
+        self.runs += 1
+        blue, green, red = np.moveaxis(self.inputs["image"][0] > 200, 2, 0)
+        rows = [(0, 0, 1, 1, 0, 0)]
+        for label, mask in enumerate((blue | red, red, green)):
+            stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
+            rows += [(x, y, x + w, y + h, 0.9, label) for x, y, w, h, _ in stats if min(w, h) >= 7]
+        rows = np.float32(rows[::-1])[None]
+        return {"boxes": rows[..., :4], "scores": rows[..., 4], "labels": rows[..., 5].astype(int)}
+
+
+def zoom():
+    card = ModelCard(
+        architecture="blobs",
+        input={"width": 640, "height": 384},
+        sha256="",
+        labels=LABELS,
+        components=LABELS[:1],
+        thresholds=dict.fromkeys(LABELS, 0.5),
+    )
+    return Zoom(Detector(Model("blobs", card, b""), Blobs()))
+
+
+def frame(size, strings, marks, nests=()):
+    pixels = np.full((*size[::-1], 3), 60, np.uint8)
+    for start, end in strings:
+        cv2.line(pixels, start, end, (255, 0, 0), size[0] // 50)
+    half = size[0] // 240
+    for points, colour, reach in ((marks, (0, 0, 255), half), (nests, (0, 255, 0), half + 6)):
+        for x, y in points:
+            pixels[y - reach : y + reach, x - reach : x + reach] = colour
+    return ArrayPicture(pixels)
+
+
+def centres(found, label):
+    boxes = found.boxes[found.having([label])]
+    return np.array(sorted(((boxes[:, :2] + boxes[:, 2:]) / 2).tolist()))
+
+
+def test_tiny_defects_all_along_a_diagonal_string_are_found_once_and_cheaply():
+    marks = [(1100 + 300 * i, 600 + 300 * i) for i in range(8)]
+    picture = frame(STILL, [((1000, 500), (3300, 2800))], marks, nests=[(4800, 700)])
+    closer = zoom()
+    assert not closer.detector.detect(picture).having(LABELS[1:]).any()
+    found = closer.detect(picture)
+    assert centres(found, "flashover") == pytest.approx(np.array(marks), abs=6)
+    assert centres(found, "bird_nest") == pytest.approx(np.array([(4800, 700)]), abs=6)
+    assert len(centres(found, "insulator")) == 1 and closer.detector.backend.runs <= 12
+
+
+def test_a_frame_with_no_more_detail_gets_one_run():
+    closer = zoom()
+    assert len(closer.detect(frame((800, 450), [((100, 50), (100, 400))], []))) == 1
+    assert closer.detector.backend.runs == 1
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_crops_cover_their_component_and_never_overlap_in_a_run(seed):
+    rng = np.random.default_rng(seed)
+    size = tuple(rng.integers(900, 8000, 2).tolist())
+    whole = Letterbox.fit(size, CANVAS)
+    crops = search_crops(whole, CANVAS)
+    for corners in np.sort(rng.uniform(0, size, (6, 2, 2)), axis=1):
+        own = crops_of(corners.ravel(), whole, CANVAS)
+        for point in rng.uniform(*corners, (20, 2)) if own else ():
+            assert any((c.region[:2] <= point).all() and (point <= c.region[2:]).all() for c in own)
+        crops += own
+    runs = packed(crops, CANVAS)
+    assert sum(map(len, runs)) == len(crops)
+    for crops in runs:
+        used = np.zeros(CANVAS[::-1], int)
+        for crop in crops:
+            (x, y), (width, height) = crop.offset, crop.fitted
+            used[y : y + height, x : x + width] += 1
+            assert min(crop.region) >= 0 and np.less_equal(crop.region[2:], size).all()
+        assert used.sum() == sum(np.prod(crop.fitted) for crop in crops) and used.max() == 1
+
+
+def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():
+    closer = zoom()
+    turns, xs = Turns(closer, share=1e-3), range(200, 1800, 140)
+
+    def answer(index, marked=True):
+        strings = [((x + index, 200), (x + index, 800)) for x in xs]
+        picture = frame((1920, 1080), strings, [(x + index, 500) for x in xs if marked])
+        before = closer.detector.backend.runs
+        found = turns.detect(picture, index / 30)
+        assert closer.detector.backend.runs == before + 1 or not index
+        turns._credit_s = 0.0  # As if each look just paid for itself.
+        turns.look_closer(index / 30)
+        assert closer.detector.backend.runs <= before + 3 or not index
+        return centres(found, "flashover")
+
+    counts = [len(answer(index)) for index in range(12)]
+    assert counts[1] == 0 < counts[2] < len(xs) == counts[-1]
+    assert answer(12) == pytest.approx(np.array([(x + 12, 500) for x in xs]), abs=4)
+    assert [len(answer(index, marked=False)) for index in range(13, 24)][-1] == 0
+
+
+def test_live_looks_stop_when_the_time_is_spent():
+    closer = zoom()
+    turns, picture = Turns(closer, share=1e-6), frame((1920, 1080), [((500, 200), (500, 800))], [])
+    for index in range(30):
+        turns.detect(picture, index / 30)
+        turns.look_closer(index / 30)
+    assert closer.detector.backend.runs == 30 + 1
+
+
+def test_the_default_finds_real_defects_in_20_megapixels_only_with_zoom(data, tmp_path):
+    photos = [p for p in read_dataset(data / "insulators").split("val") if p.size == (640, 360)][
+        :12
+    ]
+    pixels = cv2.resize(cv2.imread(str(data / "flights/nadir/DJI_0018.JPG")), STILL)
+    truth = []
+    for index, photo in enumerate(photos):
+        x, y = 300 + 1300 * (index % 4), 300 + 1100 * (index // 4)
+        pixels[y : y + 540, x : x + 960] = cv2.resize(cv2.imread(str(photo.path)), (960, 540))
+        truth += [
+            1.5 * b + (x, y, x, y)
+            for b, n in zip(photo.boxes, photo.labels, strict=True)
+            if n != "insulator"
+        ]
+    cv2.imwrite(str(tmp_path / "large.jpg"), pixels)
+
+    def hits(*options):
+        assert run("inspect", tmp_path / "large.jpg", "--out", tmp_path, *options).returncode == 0
+        found = [d["box"] for d in lines_in(tmp_path)[0]["detections"] if d["label"] != "insulator"]
+        points = np.reshape(found, (-1, 2, 2)).mean(axis=1)
+        return sum(((box[:2] < points) & (points < box[2:])).all(axis=1).any() for box in truth)
+
+    assert hits() >= 8 + 2 * hits("--zoom", "off")
