@@ -29,7 +29,7 @@ setup(
     ],
     install_requires=[
         "jinja2>=3",
-        "mcap>=1.1",
+        "mcap>=1.2.1",
         "numpy>=1.21",
         "onnx>=1.16",
         f"onnxruntime>=1.18; {NOT_ON_A_JETSON}",
@@ -42,7 +42,7 @@ setup(
         "pyserial>=3.5",
         "pyyaml>=5.4",
         "rich>=13",
-        "rosbags>=0.10.10",
+        "rosbags>=0.11",
         "scipy>=1.8",
         "typer>=0.16",
         "zstandard>=0.19",

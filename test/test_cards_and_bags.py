@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import signal
+import sqlite3
 import struct
 import subprocess
 import sys
@@ -165,14 +166,25 @@ def test_a_bag_is_read_whole_and_after_a_power_cut_up_to_the_cut(
     assert 12 <= frames <= 21 and "cut off" in reason
 
 
+def test_the_end_of_a_bag_that_is_still_in_sqlites_log_is_read(simulated, tmp_path):
+    file = copy_bag(simulated / "flight", tmp_path / "bag", StoragePlugin.SQLITE3)
+    with closing(sqlite3.connect(file)) as db:
+        rows = db.execute("SELECT * FROM messages").fetchall()
+        db.executescript("DELETE FROM messages WHERE id > 5; PRAGMA journal_mode = WAL")
+        with db:
+            db.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", rows[5:])
+        shutil.copytree(tmp_path / "bag", tmp_path / "torn")
+    assert read(tmp_path / "torn") == (30, [])
+
+
 def test_a_split_bag_is_read_in_order_and_a_missing_part_is_named(simulated, tmp_path):
     (bag := tmp_path / "bag").mkdir()
-    for index in (2, 9, 10):
+    for index in (8, 9, 10):
         part = copy_bag(
             simulated / "flight", tmp_path / f"{index}", StoragePlugin.MCAP, frames=[index]
         )
         shutil.copy(part, bag / f"a_{index}.mcap")
     (bag / "a_10.mcap.zstd").write_bytes(zstandard.compress(b"half done"))
     assert read(bag) == (3, [])
-    (bag / "metadata.yaml").write_text("relative_file_paths: [a_2.mcap, a_3.mcap]")
-    assert read(bag) == (3, ["metadata.yaml lists it, but it is missing"])
+    (bag / "metadata.yaml").write_text("relative_file_paths: [a_8.mcap, a_7.mcap]")
+    assert read(bag) == (3, ["this part of the bag is missing"])

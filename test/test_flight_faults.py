@@ -3,6 +3,7 @@
 import json
 import math
 import sqlite3
+import sys
 import time
 from contextlib import closing
 
@@ -166,9 +167,10 @@ def test_the_pilot_hears_ready_stopped_and_which_tower_was_missed(
         piloted.until(lambda: checking.poll() is not None, 60)
         said = checking.stdout.read()
     assert all(
-        f"ok      {each}" in said
-        for each in ("back end", "camera", "calibration", "poses", "mavlink")
+        f"ok      {each}" in said for each in ("back end", "camera", "calibration", "poses")
     ), said
+
+    assert "connected to system 42, but no ground station" in said
 
     piloted.peer.heartbeat.base_mode = mavlink.MAV_MODE_FLAG_SAFETY_ARMED
     piloted.peer.set_mode(0x05040000)  # Return to launch.
@@ -180,6 +182,31 @@ def test_the_pilot_hears_ready_stopped_and_which_tower_was_missed(
     piloted.until_said("perception is silent", NAMED_WITHIN_S, "mavlink")
     piloted.until(lambda: "Inspection STOPPED: perception is silent" in piloted.peer.texts)
     assert not piloted.peer.commands
+
+
+def test_the_pilot_hears_why_the_node_cannot_start(harness, piloted):
+    piloted.until(lambda: piloted.peer.received)
+    command = [
+        sys.executable,
+        "-m",
+        "defect_perception.nodes.perception",
+        "--ros-args",
+        "-p",
+        "model:=none",
+    ]
+    with psutil.Popen([*command, "-r", f"__ns:={harness.namespace}"]):
+        piloted.until_told("NOT READY: bad model")
+
+
+def test_a_long_rest_after_a_flight_begins_a_new_inspection(harness, spot_model, tmp_path):
+    code = "import defect_perception.nodes.perception as p; p._LEAST_REST_S = 1"
+    parameters = {"model": str(spot_model), "record_dir": str(tmp_path), "resume_within_s": 1.0}
+    harness.run([sys.executable, "-c", f"{code}; p.run_node(p.PerceptionNode)"], parameters)
+    hover = Hover(harness)
+    hover.until_said("inspecting")
+    hover.place = place_of((50, 0, 0))
+    hover.until(lambda: len(list(tmp_path.rglob("inspection.sqlite"))) == 2)
+    assert len(list(tmp_path.rglob("report.html"))) == 1
 
 
 def test_doctor_says_what_to_do_when_nothing_runs(harness, tmp_path):

@@ -104,6 +104,9 @@ def test_a_shipped_graph_keeps_the_contract(name):
     for node in graph.node:  # Nothing that follows the decoding is rounded to FP16.
         decoded |= set(node.output) if decoded & set(node.input) else set()
     assert ("boxes" in decoded) == is_detector and halves and not decoded & halves
+    assert onnx.load_from_string(model.graph).opset_import[0].version >= 17
+    norms = {node.output[0] for node in graph.node if node.op_type == "LayerNormalization"}
+    assert bool(norms) == (name == "tinydef-detr") and not norms & halves
     assert b".py" not in model.graph
     assert (
         sum(path.stat().st_size for path in shipped_models()[name].iterdir())

@@ -10,6 +10,7 @@ from array import array
 import cv2
 import numpy as np
 import pytest
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, NavSatFix
 from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
@@ -23,6 +24,7 @@ from defect_perception.nodes.messages import (
     image_message,
     time_message,
 )
+from defect_perception.nodes.overlay import OverlayPublisher
 from defect_perception.nodes.topics import ALERTS_QOS, LATCHED_QOS
 from defect_perception.simulation.scoring import compare
 from flying import DEFECT, PATIENCE_S, answer_to, fly_past, listen, status_of
@@ -54,6 +56,31 @@ def test_a_frame_is_answered_in_its_own_pixels_whatever_its_stamp(harness, start
     assert harness.alerts[0]["geometry"] is None
 
 
+def test_large_frames_from_a_best_effort_camera_arrive_and_nothing_is_drawn_for_nobody(
+    harness, start
+):
+    camera = harness.node.create_publisher(Image, "image", qos_profile_sensor_data)
+    start()
+    assert harness.wait(PATIENCE_S, camera.get_subscription_count)
+    message = image_message(spot_image((1500, 300), (1920, 1080)), Header())
+    assert isinstance(message.data, array)
+    for count in range(1, 21):
+        camera.publish(message)
+        assert harness.wait(PATIENCE_S, lambda count=count: len(harness.answers) == count)
+    overlay = OverlayPublisher(harness.node, ())
+    overlay.offer(Header(), picture := Untouched(), None)
+    harness.wait(0.2)
+    overlay.close()
+    assert not picture.was_read
+
+
+class Untouched:
+    was_read = False
+
+    def __getattr__(self, _):
+        self.was_read = True
+
+
 def test_bad_frames_get_one_message_each_and_the_node_goes_on(harness, start, tmp_path):
     start(image_reliability="reliable")
     bad = {
@@ -77,7 +104,7 @@ def test_bad_frames_get_one_message_each_and_the_node_goes_on(harness, start, tm
 
 def test_the_newest_frame_wins_and_diagnostics_say_how_it_goes(harness, start):
     start(model="mobile-yolo", backend="onnxruntime", image_reliability="reliable")
-    assert "no frames" in status_of(harness).message
+    assert status_of(harness, lambda status: "no frames" in status.message)
     for index in range(1, 101):
         message = image_message(spot_image(), Header(stamp=time_message(index)))
         harness.publishers["image"].publish(message)
@@ -219,7 +246,7 @@ def test_an_alert_goes_out_when_the_disk_fails(harness, start, tmp_path):
     answer_to(harness, image_message(spot_image((99, 99)), Header()))
     assert harness.wait(PATIENCE_S, lambda: harness.alerts)
     assert harness.alerts[0]["properties"]["recorded"] is False
-    assert "cannot create" in status_of(harness).message
+    assert status_of(harness, lambda status: "cannot create" in status.message)
 
 
 def test_a_replayed_bag_is_alerted_where_the_truth_is(harness, start, simulated):

@@ -21,7 +21,7 @@ from defect_perception.detections import Detections
 from defect_perception.inspection.towers import Whereabouts
 from defect_perception.records.database import Record
 from defect_perception.training.datasets.folder import read_dataset
-from support import ROOT, features_in, run
+from support import ROOT, features_in, run, spot_image
 
 
 def record(folder, model, alerts, name="flight-7", **about):
@@ -123,6 +123,17 @@ def test_reviewed_frames_have_no_marks_and_no_box_that_nobody_ruled_on(spot_mode
     assert np.abs(pixels - 100).max() < 40
 
 
+def test_inspecting_again_keeps_the_decisions(spot_model, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), spot_image((99, 99)))
+    command = "inspect", tmp_path / "a.png", "--out", tmp_path, "--model", spot_model
+    run(*command)
+    with closing(Record(tmp_path / "inspection.sqlite")) as stored:
+        stored.decide("D1", {"review": "rejected"})
+    assert "1 of 1 reviewed" in run(*command).stderr and not features_in(
+        tmp_path / "alerts.geojson"
+    )
+
+
 def on(tower, number, at, label="flashover"):
     return replace(alert(at, label), number=number, whereabouts=Whereabouts(tower))
 
@@ -155,6 +166,8 @@ def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(
         *("1-D1 A persisting", "2-D1 D new", "2-D3 A new", "D2 B gone", "D3 C not_seen_again")
     ]
     assert table("coverage.csv", "status") == ["defects", "clear", "seen_poorly", "defects"]
+    other_line = record(tmp_path / "other", spot_model, [], "other", towers=[["A", 20, 0]])
+    assert "different towers" in run("report", one, other_line, "--out", tmp_path).stderr
     twice = features_in(tmp_path / "alerts.geojson")[0]["properties"]
     assert (twice["views"], twice["also"], twice["earlier"]) == (18, ["two/D2"], "old/D1")
     assert (tmp_path / "report.html").read_text().count("data:image/jpeg") == 6

@@ -42,7 +42,7 @@ def test_a_stream_is_inspected_through_a_stall_and_a_restart_and_keeps_its_secre
     port = free_port()
     with camera(port, "264", "another"):
         node = start(stream=f"rtsp://admin:{PASSWORD}@127.0.0.1:{port}/main")
-        said = [status_of(harness, lambda status: "cannot open rtsp://***@127" in status.message)]
+        said = [status_of(harness, lambda status: "cannot open rtsp://127" in status.message)]
     with camera(port, "264") as server:
         copies = listen(harness, CompressedImage, "stream/compressed")
         assert detects() and harness.wait(PATIENCE_S, lambda: copies)
@@ -77,7 +77,8 @@ def test_a_bad_address_is_refused_without_being_repeated(address):
 
 
 @pytest.mark.parametrize(
-    "address", ["rtsp://a:p@ss/w@cam/1", "rtsp://cam/user=a&password=p@ss/w&x=1"]
+    "address",
+    ["rtsp://a:p@ss/w@cam/1", "rtsp://cam/user=a&password=p@ss/w&x=1", "rtsp://cam/1?pass=x"],
 )
 def test_odd_passwords_are_hidden_whole(address):
     assert "ss" not in without_passwords(address).replace("password", "")

@@ -36,7 +36,8 @@ POINTS = [
 ]
 LINE = {"geometry": {"type": "LineString", "coordinates": []}, "properties": {}}
 MARKS = "".join(
-    f"<Placemark><name>{n}</name><Point><coordinates>\n {x},{y},0 </coordinates></Point></Placemark>"
+    f"<Placemark><name>{n}</name>"
+    f"<Point><coordinates>\n {x},{y},0 </coordinates></Point></Placemark>"
     for n, y, x in CLEAN
 )
 
@@ -76,7 +77,10 @@ def test_a_list_as_people_save_it_gives_the_same_towers(tmp_path, name, text, en
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("name,lat,lon\nA,48,5,11,25", "line 2: it has more cells than the header"),
+        ("name,lat,lon\nA,48,5,11,25", "line 2: its cells do not fit"),
+        ("name,lat,lon,height,note\nA,48,51,11,25", "decimal marks"),
+        ('name,lat,lon,note\nA,48.1,11,"5 inch\nB,48.2,11,', "quotation mark"),
+        ("name,lat,lon (°W)\nA,48.1,3.7", "negative to the south and the west"),
         ("name,x,y\nA,691000,5334000", "projection"),
         ("name,easting,northing\nA,1,2", "names the columns latitude and longitude"),
         ("lat,lon\n48,11", "no column for name"),
@@ -89,7 +93,7 @@ def test_a_list_as_people_save_it_gives_the_same_towers(tmp_path, name, text, en
     ],
 )
 def test_an_ambiguous_list_says_why(tmp_path, text, cause):
-    (tmp_path / "a.csv").write_bytes(text.encode("latin-1"))
+    (tmp_path / "a.csv").write_bytes(text.encode("latin-1" if "\xfc" in text else "utf-8"))
     with pytest.raises(InputError, match=cause):
         read_towers(tmp_path / "a.csv")
 
@@ -184,6 +188,13 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
     first, *others = Findings([], [], [], None, coverage.towers.listed, coverage.seen).coverage()
     assert (first.status, first.reason) == ("seen_poorly" if reason else "clear", reason)
     assert [tower.status for tower in others] == ["not_seen"] * 2
+
+
+def test_hardware_ahead_does_not_clear_a_tower_behind():
+    towers = Towers(
+        [Tower(n, *place_of((0, y, 0))[:2]) for n, y in (("behind", -12), ("ahead", 20))]
+    )
+    assert towers.along(Geodetic(*place_of((0, 0, 25))), np.array([0, 1, -0.2])) == ["ahead"]
 
 
 def test_a_tower_that_an_unplaced_alert_may_be_on_is_not_clear():

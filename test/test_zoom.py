@@ -121,10 +121,10 @@ def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():
         assert closer.detector.backend.runs <= before + 3 or not index
         return centres(found, "flashover")
 
-    counts = [len(answer(index)) for index in range(12)]
+    counts = [len(answer(index)) for index in range(16)]
     assert counts[1] == 0 < counts[2] < len(xs) == counts[-1]
-    assert answer(12) == pytest.approx(np.array([(x + 12, 500) for x in xs]), abs=4)
-    assert [len(answer(index, marked=False)) for index in range(13, 24)][-1] == 0
+    assert answer(16) == pytest.approx(np.array([(x + 16, 500) for x in xs]), abs=4)
+    assert [len(answer(index, marked=False)) for index in range(17, 30)][-1] == 0
 
 
 def test_live_looks_stop_when_the_time_is_spent():

@@ -4,8 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-_IN_PATH = re.compile(r"(?i)(password|pwd|token)=\S+")
-_BEFORE_HOST = re.compile(r"(?<=://)\S*(?=@)")
+_STREAM = re.compile(r"((?i:rtsps?|\w+(?=://\S*@))://)(\S*@)?([^/?\s]*)\S*")
 
 
 class UserError(Exception):
@@ -33,8 +32,13 @@ class SettingError(UserError):
 
 
 def without_passwords(text: str) -> str:
-    """Of any address in it. Some cameras take theirs in the path."""
-    return _BEFORE_HOST.sub("***", _IN_PATH.sub(r"\1=***", text))
+    """Cuts each address in it down to its host, as some cameras take a password in the path."""
+
+    def host_of(address: re.Match[str]) -> str:
+        scheme, before, host = address.groups("")
+        return scheme + ("***" if {"/", "?"} & set(before) else host)
+
+    return _STREAM.sub(host_of, text)
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -12,6 +12,7 @@ import yaml
 from defect_perception.errors import InputError
 
 DEPTH_MARKER = ".depth-maps"  # In a folder whose pictures we wrote, and that are no photos.
+MOST_LABEL_MB = 200
 _MOST_YAML_MB, _MOST_YAML_DEPTH = 0.1, 20
 
 

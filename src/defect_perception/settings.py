@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -224,21 +225,20 @@ def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> Settings
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
     """The perception node's values in a ROS parameter file."""
-    return parameters_in(read_yaml(path), path, NODE_NAME)
-
-
-def parameters_in(sections: Any, path: Path, node: str) -> dict[str, Any]:
-    try:
-        ours = [
-            section["ros__parameters"]
-            for name, section in sections.items()
-            if str(name).split("/")[-1] in (node, "*", "**")
-        ]
-        values = {name: value for section in ours for name, value in section.items()}
-    except (AttributeError, KeyError, TypeError):
-        values = {}
+    sections, values = read_yaml(path), {}
+    with suppress(AttributeError, KeyError, TypeError):
+        ours = {
+            n: x for n, x in sections.items() if str(n).split("/")[-1] in (NODE_NAME, "*", "**")
+        }
+        if len([name for name in ours if "*" not in name]) > 1:
+            raise SettingError(f"{path} is for several aircraft ({', '.join(ours)}); keep one")
+        if stray := [
+            key for section in ours.values() for key in section if key != "ros__parameters"
+        ]:
+            raise SettingError(f"in {path}, {stray[0]} must be indented under ros__parameters")
+        values = {n: x for section in ours.values() for n, x in section["ros__parameters"].items()}
     if not values:
-        raise SettingError(f"{path} has no '/**/{node}: ros__parameters:' section")
+        raise SettingError(f"{path} has no '/**/{NODE_NAME}: ros__parameters:' section")
     return without_ros_parameters(values)
 
 

@@ -18,6 +18,7 @@ LONGITUDE = ("longitude", "lon", "lng", "long", "gpslongitude", "längengrad", "
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 30
 _UNITS = re.compile(r"[(\[].*?[)\]]|(?<![a-z])(deg(rees)?|dd|wgs ?84)(?![a-z])|[\W_]")
+_OTHER_UNITS = re.compile(r"[(\[][° ]*((?i:feet|ft|rad|radians|west|south)|W|S) ?[)\]]")
 _NUMBER = r"\d{1,12}(?:[.,]\d*)?"
 _DEGREES = re.compile(
     rf"(?P<before>[-+NSEW]?) *({_NUMBER})(?: ?[°º]? *(?<![\d.,])({_NUMBER}) ?['\u2032\u2019]?"
@@ -45,21 +46,24 @@ def read_table(
         separator, line, header = _header(text, path)
         places = {n: i for n in columns if (i := _place(header, columns[n], path)) is not None}
         if missing := [name for name in needed if name not in places]:
-            names = ", ".join(columns[missing[0]][:4])
-            raise InputError(f"{path} has no column for {missing[0]}; call it one of {names}")
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            raise InputError(f"{path} has no column for {missing[0]}; give one that heading")
+        rows = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+        )
         for row in islice(rows, line + 1, None):
             where, cells = f"{path}, line {rows.line_num}", [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
+            place = [cells[i] for n, i in places.items() if n.endswith("itude") and i < len(cells)]
+            is_split = separator == "," and all(re.fullmatch(r"-?\d{1,9}", x) for x in place)
+            if any(cells[len(header) :]) or (is_split and len(cells) > 4 and any(map(int, place))):
                 raise InputError(
-                    f"{where}: it has more cells than the header. If commas are also its decimal "
+                    f"{where}: its cells do not fit the header. If commas are also its decimal "
                     "marks, save it with semicolons"
                 )
             if any(cells):
                 cells += [""] * len(header)
                 yield Row(where, {name: cells[index] for name, index in places.items()})
     except csv.Error as error:
-        raise InputError(f"{path} is not a CSV file: {error}") from error
+        raise InputError(f"{path} is not CSV; a quotation mark may be open ({error})") from error
 
 
 def number(text: str) -> float:
@@ -92,9 +96,9 @@ def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
         start = io.StringIO(text[:100_000], newline="")
         rows = csv.reader(start, delimiter=separator, skipinitialspace=True)
         for line, row in enumerate(islice(rows, _MOST_TITLE_LINES)):
-            names = list(map(plain_name, row))
-            if set(names) & set(LATITUDE) and set(names) & set(LONGITUDE):
-                return separator, line, names
+            names = set(map(plain_name, row))
+            if names & set(LATITUDE) and names & set(LONGITUDE):
+                return separator, line, row
     raise InputError(
         f"none of the first {_MOST_TITLE_LINES} lines of {path} names the columns latitude and "
         "longitude, which must be in degrees of WGS 84"
@@ -102,7 +106,14 @@ def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
 
 
 def _place(header: list[str], names: Sequence[str], path: Path) -> int | None:
-    name = next((name for name in map(plain_name, names) if name in header), None)
-    if name and header.count(name) > 1:
-        raise InputError(f"{path} has {header.count(name)} columns called {name}; keep one")
-    return header.index(name) if name else None
+    plain = list(map(plain_name, header))
+    if not (name := next((name for name in map(plain_name, names) if name in plain), None)):
+        return None
+    if plain.count(name) > 1:
+        raise InputError(f"{path} has {plain.count(name)} columns called {name}; keep one")
+    if units := _OTHER_UNITS.search(header[plain.index(name)]):
+        raise InputError(
+            f"{path} has {name} in {units[1]}; give metres, and degrees that are negative to the "
+            "south and the west"
+        )
+    return plain.index(name)

@@ -32,7 +32,9 @@ class Briefing:
     def silence(self, now: float) -> str:
         if not self._heard:
             return "perception has not started" * (now - self._started > _START_S)
-        return "perception is silent" * (now - self._heard[1] > _SILENT_AFTER_S)
+        # One that cannot start is silent between its attempts.
+        patience = _START_S if self._heard[0].is_starting else _SILENT_AFTER_S
+        return "perception is silent" * (now - self._heard[1] > patience)
 
     def tick(self, heartbeat: Any, now: float) -> None:
         words, armed = self._words(now), bool(heartbeat) and is_armed(heartbeat)
@@ -49,7 +51,8 @@ class Briefing:
 
         poor = self._heard[0].seen_poorly if self._heard else {}
         homeward = bool(heartbeat) and is_homeward(heartbeat)
-        if homeward and not self._was_homeward:
+        self._towers_told -= {name for name, left in poor.items() if not left}
+        if (homeward and not self._was_homeward) or (self._was_armed and not armed):
             self._name_towers(poor)
         else:
             self._name_towers(n for n, left in poor.items() if left and n not in self._towers_told)

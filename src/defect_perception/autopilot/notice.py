@@ -34,6 +34,7 @@ class _Properties(BaseModel):
     status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: _Id | None = None
     recorded: bool = True
+    earlier_flight: bool = False
 
 
 class Notice(BaseModel):

@@ -50,7 +50,9 @@ class TextQueue:
         key, earlier = notice.key, self._notices.get(notice.key)
         if earlier and notice.properties.revision < earlier.properties.revision:
             return
-        if notice.properties.status != "active" and key not in self._sent_keys:
+        if notice.properties.earlier_flight:
+            self._sent_keys.add(key)
+        elif notice.properties.status != "active" and key not in self._sent_keys:
             self._waiting.pop(key, None)  # The pilot never heard of it.
         elif key in self._waiting or not earlier or notice.corrects(earlier):
             self._add(key, _LEVELS[notice.properties.severity], notice.text())
@@ -71,6 +73,10 @@ class TextQueue:
         if self._hear(self._autopilot, now) and self._station.is_known:
             # Its heartbeat is about to return too. Wait, or everything would be sent twice.
             self._free_at = max(self._free_at, now + _MISSED_BEAT_S)
+
+    @property
+    def has_heard_a_station(self) -> bool:
+        return self._station.is_known
 
     def on_station(self, now: float) -> None:
         self._hear(self._station, now)

@@ -9,7 +9,7 @@ from defect_perception.autopilot.vehicle import Vehicle
 from defect_perception.files import read_bytes
 from defect_perception.geometry.readings import Telemetered
 
-_MOST_MB = 300
+_MOST_MB, _MOST_JUNK_BYTES = 300, 2_000_000
 _STAMP_BYTES, _SIGNATURE_BYTES = 8, 13
 _FRAMING_BYTES = {mavlink.PROTOCOL_MARKER_V1: 8, mavlink.PROTOCOL_MARKER_V2: 12}
 
@@ -18,7 +18,8 @@ def read_tlog(path: Path) -> Iterator[Telemetered]:
     """Of the first aircraft in it. Each packet follows its time of arrival, in microseconds."""
     data, at = read_bytes(path, _MOST_MB), _STAMP_BYTES
     codec, vehicle, telemetry = mavlink.MAVLink(None), Vehicle(0), Telemetry("auto")
-    while at + 3 < len(data):
+    last_sound = 0
+    while at + 3 < len(data) and at - last_sound < _MOST_JUNK_BYTES:
         if (marker := data[at]) not in _FRAMING_BYTES:
             at += 1
             continue
@@ -33,7 +34,7 @@ def read_tlog(path: Path) -> Iterator[Telemetered]:
             at += 1
             continue
         arrival = int.from_bytes(data[at - _STAMP_BYTES : at], "big") * 1e-6
-        at = end + _STAMP_BYTES
+        at = last_sound = end + _STAMP_BYTES
         if message.get_type() == "HEARTBEAT":
             vehicle.on_heartbeat(message, arrival)
         elif vehicle.is_source_of(message) and (reading := telemetry.read(message, arrival)):

@@ -67,7 +67,9 @@ def bench(
     )
     rows = []
     for size, zoom, count in _PHOTO_LOADS:
-        offline = Settings(**settings.model_dump(include={*INFERENCE_SETTINGS}) | {"zoom": zoom})
+        offline = Settings.model_validate(
+            settings.model_dump(include={*INFERENCE_SETTINGS}) | {"zoom": zoom}
+        )
         figures = measure_photos(offline, [resize(each, *size) for each in pixels[:3]], count)
         rows.append(("{}x{} JPEG".format(*size), zoom, *(f"{ms:.1f} ms" for ms in figures)))
     print_table(("inspect", "zoom", "each photo", "network alone", "decoding alone"), rows)

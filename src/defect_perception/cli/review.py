@@ -29,7 +29,8 @@ def review(
         ReviewServer(decisions, port) as server,
         suppress(KeyboardInterrupt),
     ):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.default_int_handler)
         results.print(f"review at {server.url} and end with Ctrl-C")
         if browser:  # On a thread, as a text browser would wait for the page.
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
@@ -44,4 +45,8 @@ def export_reviewed(
     with ExitStack() as stack:
         records = [stack.enter_context(closing(Record(record_in(path)))) for path in inspections]
         confirmed, rejected = write_coco(records, out)
-    results.print(f"wrote {confirmed} defects and {rejected} false alarms to {out}")
+    results.print(f"wrote {confirmed.total()} defects and {rejected.total()} false alarms to {out}")
+    if unlearned := sorted(rejected.keys() - confirmed.keys()):
+        note(
+            f"`train` cannot relearn {', '.join(unlearned)} until it also has true ones to look at"
+        )

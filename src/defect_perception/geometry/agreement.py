@@ -23,8 +23,15 @@ class Agreement:
     def __init__(self) -> None:
         self.is_lost = False
         self.sound_until = -math.inf
+        self._failed_turn = 0.0
+        self._telling_pairs = 0  # Sound ones since, with such a turn.
         self._last: PosedImage | None = None
         self._amiss: deque[bool] = deque(maxlen=_REMEMBERED)
+
+    @property
+    def is_suspect(self) -> bool:
+        """A hover or a straight pass agrees with a wrong zoom or delay too, and clears nothing."""
+        return self._failed_turn > 0 and self._telling_pairs < _REMEMBERED
 
     def add(self, now: PosedImage, angle_doubt: float) -> None:
         before, self._last = self._last, now
@@ -44,6 +51,10 @@ class Agreement:
         misses = _misses(*rays, baseline=before.origin - now.origin)
         self._amiss.append(bool(np.mean(misses > tolerance) > _AMISS_SHARE))
         self.is_lost = sum(self._amiss) >= (1 if self.is_lost else _AMISS_PAIRS)
+        if self.is_lost and self._amiss[-1]:
+            self._failed_turn, self._telling_pairs = max(turn, 1e-9), 0
+        elif not self._amiss[-1]:
+            self._telling_pairs += turn >= self._failed_turn / 2
         if len(self._amiss) >= _SOUND_PAIRS and not any(self._amiss):
             self.sound_until = now.stamp
 

@@ -23,7 +23,8 @@ def fuse(estimates: Sequence[Estimate], heading: HeadingBias) -> Located:
     information, pull, total = np.zeros((3, 3)), np.zeros(3), 0.0
     for estimate in estimates:
         covariance = estimate.covariance + estimate.gps_covariance
-        covariance += heading.variance * np.outer(estimate.per_heading, estimate.per_heading)
+        turned = np.outer(estimate.per_heading, estimate.per_heading)
+        covariance += heading.variance_for(estimate) * turned
         share = 1 / covariance.trace()
         weighted = share * np.linalg.inv(covariance)
         information += weighted

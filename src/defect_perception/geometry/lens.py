@@ -50,7 +50,7 @@ class Lens:
             latest = self._cameras[-1] if self._cameras else None
             camera = next((c for c in reversed(self._cameras) if c.stamp <= moment), latest)
             index = sum(field.stamp <= moment for field in self._fields)
-            around = list(self._fields)[max(index - 1, 0) : index + 1]
+            around = list(self._fields)[max(min(index - 1, len(self._fields) - 2), 0) : index + 1]
         if camera and not camera.describes(size):
             return "the calibration is for {}x{}, the frame is {}x{}".format(*camera.size, *size)
         if not around:
@@ -59,9 +59,9 @@ class Lens:
         if max(spreads) > (1 + _ZOOMING) * min(spreads):
             return "the lens is zooming"
         return (
-            _zoomed(camera, spreads[0])
+            _zoomed(camera, spreads[-1])
             if camera
-            else Camera.pinhole(size, size[0] / 2 / spreads[0])
+            else Camera.pinhole(size, size[0] / 2 / spreads[-1])
         )
 
 

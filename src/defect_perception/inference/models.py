@@ -91,6 +91,10 @@ class Models:
                 found = found.joined(other.detect(picture, min_score))
         return found
 
+    @property
+    def looks_closely(self) -> bool:
+        return self._turns.keeps_up if self._turns else self.zoom is not None
+
     def look_closer(self) -> None:
         """Live, once the frame has been answered."""
         if self._turns:

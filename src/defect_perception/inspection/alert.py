@@ -41,6 +41,7 @@ class Alert:
     kind: Literal["defect", "crew"] = "defect"
     whereabouts: Whereabouts | None = None  # Given a list of towers.
     recorded: bool = True
+    is_old: bool = False  # From before a reboot, and only repeated for the map.
     is_news: bool = True  # False where only the views, the score or the evidence have improved.
     picture: Picture | None = None  # The frame of `source`, when the record has not had it yet,
     beside: Detections | None = None  # and all that was found in it.
@@ -71,9 +72,7 @@ class Alert:
             elif geotag.datum == "takeoff":
                 properties["above_takeoff_m"] = round(height, 2)
         if self.whereabouts:
-            tower, span, possible = self.whereabouts
-            properties["tower"] = tower
-            properties |= {"span": [*span] or None, "possible_towers": [*possible] or None}
+            properties |= self.whereabouts.properties()
         properties |= {
             "method": geotag.method if geotag else "none",
             "views": self.views,
@@ -85,6 +84,7 @@ class Alert:
             "merged_into": self.merged_into,
             "kind": None if self.kind == "defect" else self.kind,
             "inspection": self.inspection,
+            "earlier_flight": self.is_old or None,
             "recorded": None if self.recorded else False,
         }
         known = {name: value for name, value in properties.items() if value is not None}

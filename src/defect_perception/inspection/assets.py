@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -12,12 +13,12 @@ from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import is_on_earth
 from defect_perception.tables import LATITUDE, LONGITUDE, Row, degrees, plain_name, read_table
 
-_NAMES = (
-    *("name", "tower", "tower name", "tower number", "tower no", "tower id", "structure"),
-    *("structure number", "structure id", "pylon", "pole", "mast", "asset", "asset id", "ref"),
-    *("number", "no", "nr", "id"),
-)
-_MOST_MB, _MOST_TOWERS, _LONGEST_NAME = 30, 200_000, 200
+_KINDS = ("tower", "pylon", "mast", "structure", "struct", "pole", "asset")
+_NUMBERS = ("name", "number", "no", "nr", "num", "id")
+# The likeliest first: "name" may be the line's, and "no" the row's.
+_NAMES = (*map(" ".join, product(_KINDS, _NUMBERS)), "tower", "name", "ref", *_KINDS, *_NUMBERS)
+_PLAIN_NAMES = list(map(plain_name, _NAMES))
+_MOST_MB, _LONGEST_NAME = 30, 200
 _SAME_PLACE_DEG = 2e-5
 
 
@@ -39,8 +40,6 @@ def read_towers(path: Path) -> list[Tower]:
             first = towers.setdefault(tower.name, tower)
             if abs(first[1] - tower[1]) + abs(first[2] - tower[2]) > _SAME_PLACE_DEG:
                 raise ValueError(f"two towers are called {tower.name}; add the line to each name")
-        if len(towers) > _MOST_TOWERS:
-            raise InputError(f"{path} has over {_MOST_TOWERS} towers")
     if not towers:
         raise InputError(f"{path} has no towers: each must be a row or a point, and not a line")
     return list(towers.values())
@@ -94,6 +93,6 @@ def _kml(path: Path) -> Iterator[Row]:
 
 def _point(where: str, about: Mapping[str, Any], point: Any) -> Row:
     given = {plain_name(key): str(x).strip() for key, x in about.items() if x not in (None, "")}
-    name = next((given[key] for key in map(plain_name, _NAMES) if key in given), "")
+    name = next((given[key] for key in _PLAIN_NAMES if key in given), "")
     longitude, latitude = str(point[0]).strip(), str(point[1]).strip()
     return Row(where, {"name": name, "latitude": latitude, "longitude": longitude})

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from defect_perception.errors import InputError
-from defect_perception.files import read_yaml
+from defect_perception.files import read_text, read_yaml
 from defect_perception.geometry.camera import Camera
 
 _COEFFICIENT_COUNTS = {"equidistant": (4,), "plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14)}
@@ -32,7 +32,10 @@ def checked_camera(
 
 
 def read_calibration(path: Path) -> Camera:
-    fields = read_yaml(path)
+    if read_text(path, 1).startswith("%YAML:"):
+        raise InputError(f"{path} is in OpenCV's format; save it as ROS's camera_calibration does")
+    if not isinstance(fields := read_yaml(path), dict):
+        raise InputError(f"{path} is not a ROS camera calibration: it names no fields")
     try:
         size = int(fields["image_width"]), int(fields["image_height"])
         k, d = (fields[name]["data"] for name in ("camera_matrix", "distortion_coefficients"))

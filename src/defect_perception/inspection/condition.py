@@ -7,5 +7,6 @@ CONDITION_KEY = "condition"  # On /diagnostics.
 
 class Condition(BaseModel):
     is_detecting: bool
+    is_starting: bool = False
     problem: str = ""  # In a few words.
     seen_poorly: dict[str, bool] = {}  # The towers that were passed, and whether each was left.

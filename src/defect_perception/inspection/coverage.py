@@ -11,7 +11,7 @@ from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.inspection.glance import Glance
 from defect_perception.inspection.observation import Observation
-from defect_perception.inspection.towers import SIGHT_M, Towers, passes
+from defect_perception.inspection.towers import SIGHT_M, Towers, is_steep, passes
 from defect_perception.settings import Settings
 
 WELL = "well"
@@ -23,7 +23,8 @@ _DISC_M, _NEAREST_M = 0.255, 4.0
 _MOST_BLUR = 0.075  # Of a disc's width.
 _LONG_ENOUGH_S = 1.0  # A defect must stay this long to be alerted.
 _HEIGHTS_M = np.arange(-80.0, 40.0)  # From the camera: a list does not say how tall a tower is.
-_PASSED_M, _LEFT_M = 45.0, 55.0
+_STRING_IN_DISCS = 7.0
+_PASSED_M, _LEFT_M = 45.0, 30.0  # The latter counts from where it was nearest.
 
 
 class Coverage:
@@ -32,7 +33,8 @@ class Coverage:
         self.seen: dict[str, str] = {}  # WELL, or why not. Replaced whole, as threads read it.
         self._settings = settings
         self._good_times: dict[str, list[float]] = defaultdict(list)
-        self._passed: dict[str, bool] = {}  # Whether the aircraft has left it.
+        self._nearest: dict[str, float] = {}
+        self._has_left: dict[str, bool] = {}
 
     def observe(self, seen: Observation, camera: Camera, pose: CameraPose) -> None:
         names, offsets = self.towers.near(pose.place, SIGHT_M)
@@ -54,17 +56,28 @@ class Coverage:
                 row = hits.index(True)
                 range_m = ranges[row] / max(math.hypot(*ray[:2]), 0.3)
                 disc_px = min(_DISC_M * focal_px / range_m, np.ptp(corners, axis=0).min())
+                if is_steep(ray):  # Then the distance on the ground says little.
+                    disc_px = min(disc_px, math.dist(*corners) / _STRING_IN_DISCS)
                 self._note(names[row], self._fault(glance, disc_px) or self._good(names[row], seen))
 
     def fly_by(self, place: Geodetic) -> None:
-        names, offsets = self.towers.near(place, _LEFT_M)
-        passed = {name: name not in names for name in self._passed}
-        close = (n for n, metres in zip(names, lengths(offsets), strict=True) if metres < _PASSED_M)
-        self._passed = passed | dict.fromkeys(close, False)
+        names, offsets = self.towers.near(place, SIGHT_M)
+        now = dict(zip(names, lengths(offsets).tolist(), strict=True))
+        self._nearest |= {name: min(m, self._nearest.get(name, m)) for name, m in now.items()}
+        self._has_left = {n: now.get(n, math.inf) > m + _LEFT_M for n, m in self._nearest.items()}
 
     def passed_but_seen_poorly(self) -> dict[str, bool]:
         """With whether the aircraft has left each."""
-        return {name: left for name, left in self._passed.items() if self.seen.get(name) != WELL}
+        return {
+            name: has_left
+            for name, has_left in self._has_left.items()
+            if self.seen.get(name, WELL if self._nearest[name] > _PASSED_M else "") != WELL
+        }
+
+    def restore(self, seen: dict[str, str]) -> None:
+        self.seen = self.seen | {
+            name: better(how, self.seen.get(name)) for name, how in seen.items()
+        }
 
     def _fault(self, glance: Glance, disc_px: float) -> str:
         if disc_px * glance.scale < self._settings.least_disc_px:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter, deque
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,9 @@ _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not a
 _MOST_WAITING_PICTURES = 8
 VIEWS_DISAGREE = "the views disagree with the poses: check the zoom, time_offset_s and the mount"
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
+_DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
+_SUSPECT_SIGMA_M = 3.0
+_SAME_LENS = 0.15
 _PATH_STEP_M = 2.0
 
 
@@ -70,6 +74,8 @@ class Geotagger:
     @property
     def doubt(self) -> str:
         """What is amiss with the positions that are given."""
+        if self.agreement.is_suspect:
+            return _DISAGREED
         return _HEADING_DISAGREES if self.alerting.heading.misfit else ""
 
     def add_pose(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
@@ -117,7 +123,11 @@ class Geotagger:
         if isinstance(pose, CameraPose):
             self._visit(pose.place)
         if self.calibrated:
-            return self._observe(seen, self.lens.at(None, seen.size), pose)
+            own = self.lens.at(None, seen.size)
+            if camera and isinstance(own, Camera):
+                ratio = own.resized(seen.size).matrix[0, 0] / camera.matrix[0, 0]
+                own = own if abs(ratio - 1) < _SAME_LENS else "calibration_file is for another lens"
+            return self._observe(seen, own, pose)
         return self._observe(seen, camera or "the photo's tags give no usable focal length", pose)
 
     def resume(self, origin: Geodetic | None, path: list[Geodetic], frames: int) -> None:
@@ -185,6 +195,9 @@ class Geotagger:
                 alerts = self.alerting.distrust_since(self.agreement.sound_until)
         if self.agreement.is_lost:
             return alerts + self._unplaced(seen, VIEWS_DISAGREE)
+        if self.agreement.is_suspect:
+            sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
+            pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))
         if len(seen.defects) and world:
             seen.cast_rays(camera, pose, world, self._gps_error_m)
         if self.coverage:

@@ -73,7 +73,11 @@ class Pipeline:
         if not self.geotagger.coverage:
             return []
         models = self.models
-        scale = 1.0 if models.zoom else Letterbox.fit(frame.picture.size, models.main.canvas).scale
+        scale = (
+            1.0
+            if models.looks_closely
+            else Letterbox.fit(frame.picture.size, models.main.canvas).scale
+        )
         hardware = models.hardware(detections).boxes.tolist()
         return glances_at(frame.picture, hardware, min(scale, 1.0))
 

@@ -22,6 +22,10 @@ class Whereabouts(NamedTuple):
     span: Sequence[str] = ()
     possible: Sequence[str] = ()  # Where it cannot tell: the towers that it may be on.
 
+    def properties(self) -> dict[str, object]:
+        lists = {"span": self.span, "possible_towers": self.possible}
+        return {"tower": self.name} | {key: list(names) for key, names in lists.items() if names}
+
 
 class Towers:
     def __init__(self, towers: Sequence[Tower]) -> None:
@@ -66,8 +70,13 @@ class Towers:
 
 def passes(ray_enu: Floats, offsets: Floats) -> list[bool]:
     level = ray_enu[:2] / (math.hypot(*ray_enu[:2]) or 1.0)
-    nearest = np.outer((offsets @ level).clip(min=0), level)
-    return list(lengths(offsets - nearest) <= REACH_M)
+    ahead = offsets @ level
+    is_near = lengths(offsets - np.outer(ahead.clip(min=0), level)) <= REACH_M
+    return list(is_near & ((ahead > 0) | is_steep(ray_enu)))
+
+
+def is_steep(ray_enu: Floats) -> bool:
+    return math.hypot(*ray_enu[:2]) < 0.5
 
 
 def _is_between(point: Floats, start: Floats, end: Floats, aside_m: float) -> bool:

@@ -13,8 +13,8 @@ def values_from(message: DiagnosticArray, namespace: str) -> dict[str, str]:
 
 
 class Diagnostics:
-    def __init__(self, node: Node, hardware: str) -> None:
-        self._node, self._hardware = node, hardware
+    def __init__(self, node: Node, hardware: str = "") -> None:
+        self._node, self.hardware = node, hardware
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._text = ""
 
@@ -24,7 +24,7 @@ class Diagnostics:
             level=level,
             name=self._node.get_fully_qualified_name(),
             message=text,
-            hardware_id=self._hardware,
+            hardware_id=self.hardware,
             values=[KeyValue(key=key, value=value) for key, value in values.items()],
         )
         message = DiagnosticArray(status=[status])

@@ -173,5 +173,16 @@ class _Listener:
                 "not running",
                 "start onboard.launch.xml, and give its --namespace",
             )
+        if (
+            any((x.key, x.value) == ("station", "False") for x in status.values)
+            and status.level == DiagnosticStatus.OK
+        ):
+            found = f"{status.message}, but no ground station is heard through it"
+            return Check(
+                f"{name} node",
+                "warning",
+                found,
+                "start one; on PX4, set MAV_n_FORWARD on both links",
+            )
         is_well = status.level == DiagnosticStatus.OK
         return Check(f"{name} node", "ok" if is_well else "FAULT", status.message, advice)

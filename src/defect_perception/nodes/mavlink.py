@@ -82,7 +82,8 @@ class MavlinkNode(Node):
             text = bridge.link.problem or f"no heartbeat from an autopilot on {bridge.link.url}"
         if silence := bridge.briefing.silence(time.monotonic()):
             level, text = DiagnosticStatus.ERROR, f"{silence}; {text}"
-        if self._diagnostics.publish(level, text, {"texts_waiting": str(len(bridge.texts))}):
+        values = {"texts_waiting": len(bridge.texts), "station": bridge.texts.has_heard_a_station}
+        if self._diagnostics.publish(level, text, {name: str(x) for name, x in values.items()}):
             self.get_logger().info(text)
 
 

@@ -19,6 +19,7 @@ from defect_perception.inspection.condition import CONDITION_KEY
 from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.health import Health
 from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.rest import Rest
 from defect_perception.nodes.camera import Arrival, CameraInput
 from defect_perception.nodes.depth import DepthPublisher
 from defect_perception.nodes.diagnostics import Diagnostics
@@ -27,7 +28,8 @@ from defect_perception.nodes.outputs import Outputs
 from defect_perception.nodes.overlay import OverlayPublisher
 from defect_perception.nodes.parameters import declare_settings
 from defect_perception.nodes.perception_status import condition_of, figures, verdict
-from defect_perception.nodes.runtime import run_node, steady_timer
+from defect_perception.nodes.runtime import StartAnew, run_node, steady_timer
+from defect_perception.nodes.starting import starting
 from defect_perception.nodes.topics import READING_TYPES
 from defect_perception.pictures import DecodedOnce
 from defect_perception.records.scribe import LIVE, REPLAY, Scribe
@@ -35,28 +37,37 @@ from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS
 
 _READING_QOS = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-_GIVE_UP_AFTER_S = 8.0
+_GIVE_UP_AFTER_S, _LEAST_REST_S = 8.0, 600.0
 _GLANCE_EVERY_S = 0.2
 
 
 class PerceptionNode(Node):
     def __init__(self) -> None:
         super().__init__(NODE_NAME)
-        settings, log = declare_settings(self, NodeSettings), self.get_logger()
-        self._pipeline = pipeline = Pipeline(settings, lambda text: log.info(text), live=True)
+        self._diagnostics, log = Diagnostics(self), self.get_logger()
+        with starting(self._diagnostics) as hear:
+
+            def tell(text: str) -> None:
+                log.info(text)
+                hear(text)
+
+            settings = declare_settings(self, NodeSettings)
+            self._pipeline = pipeline = Pipeline(settings, tell, live=True)
         models = pipeline.models
+        self._diagnostics.hardware = models.main.backend.description
+        is_live = not self.get_parameter("use_sim_time").value
+        self._rest = Rest(max(settings.resume_within_s, _LEAST_REST_S) if is_live else math.inf)
         self._health = Health()
         self._outputs = Outputs(self)
         self._overlay = OverlayPublisher(self, models.components)
         self._depth = DepthPublisher(self, pipeline, models.depth) if models.depth else None
         self._markers = MarkerPublisher(self, pipeline.geotagger)
-        self._diagnostics = Diagnostics(self, models.main.backend.description)
         root = Path(settings.record_dir).expanduser() / self.get_namespace().strip("/")
         self._scribe = Scribe(
             pipeline,
             root,
             settings.resume_within_s,
-            REPLAY if self.get_parameter("use_sim_time").value else LIVE,
+            LIVE if is_live else REPLAY,
             self._outputs.publish_alerts,
             lambda text: log.info(text),
             lambda text: log.error(text),
@@ -131,8 +142,11 @@ class PerceptionNode(Node):
         geotagger, health = self._pipeline.geotagger, self._health
         self._outputs.publish_map()
         self._markers.publish(self._outputs.located)
-        if geotagger.coverage and (place := geotagger.poses.latest()[0]):
-            geotagger.coverage.fly_by(place)
+        if place := geotagger.poses.latest()[0]:
+            if self._rest.has_ended_the_inspection(place, time.monotonic()):
+                raise StartAnew
+            if geotagger.coverage:
+                geotagger.coverage.fly_by(place)
         depth_fault = self._depth.health.fault if self._depth else ""
         found = verdict(self._camera, health, geotagger, self._scribe.fault, depth_fault)
         values = figures(self._pipeline.models.main, health, self._camera.arrivals.dropped)

@@ -12,8 +12,8 @@ from defect_perception.nodes.camera import CameraInput
 
 # A word of each reason for having no positions, and what a text has room for.
 _OBSTACLES = {
-    "disagree": "views disagree, no geotags",
-    "another clock": "poses stopped, or bad clock",
+    "disagree": "views disagree",
+    "another clock": "no poses, or bad clock",
     "fix": "no GPS position",
     "jumped": "GPS jumped",
     "imu": "no attitude",
@@ -59,7 +59,7 @@ def verdict(
         words = next((w for key, w in _OBSTACLES.items() if key in obstacle), "no positions")
         found = Verdict(warning, f"detecting, but without positions: {obstacle}", words)
     elif geotagger.doubt:
-        found = Verdict(warning, geotagger.doubt, "check the camera mount")
+        found = Verdict(warning, geotagger.doubt, "geotags are rough")
     else:
         found = Verdict(DiagnosticStatus.OK, "inspecting")
     if disk_fault and found.is_detecting:

@@ -20,6 +20,10 @@ from defect_perception.resources import share_folder
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
+class StartAnew(Exception):
+    """Raised by a node that wants to end cleanly, and to run again in a fresh process."""
+
+
 @contextmanager
 def ros_context(arguments: list[str]) -> Iterator[None]:
     """rclpy with our DDS profile, unless the user has one, and with signals left to the caller."""
@@ -60,5 +64,7 @@ def run_node(create: Callable[[], Node]) -> None:
                 node.destroy_node()
     except UserError as error:
         sys.exit(without_passwords(f"error: {error}"))
+    except StartAnew:
+        os.execv(sys.executable, sys.orig_argv)
     except KeyboardInterrupt:
         pass

@@ -11,13 +11,17 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from defect_perception.geometry.geodesy import on_ellipsoid
+from defect_perception.errors import RecordError
+from defect_perception.geometry.geodesy import Geodetic, on_ellipsoid
+from defect_perception.inspection.assets import Tower
 from defect_perception.inspection.coverage import WELL, better
+from defect_perception.inspection.towers import Towers
 from defect_perception.records.evidence import Evidence
 from defect_perception.records.findings import CONFIRMED, Feature, Findings
 from defect_perception.settings import Severity
 
 _ONE_SPOT_M, _MOST_APART_M = 0.4, 15.0
+_SAME_TOWER_DEG = 5e-4
 _MOST_COST = 2.0  # In squares of the stated errors.
 _TAKEOFF_DOUBT_M = 3.0  # Two flights may have taken off at different heights.
 
@@ -26,6 +30,7 @@ def merged(flights: Sequence[Findings]) -> Findings:
     """An id gains its flight's number. A defect that several saw keeps its best position."""
     if len(flights) == 1:
         return flights[0]
+    towers = _all_towers(flights)
     features: list[Feature] = []
     seen: dict[str, str] = {}
     for number, flight in enumerate(flights, start=1):
@@ -42,10 +47,10 @@ def merged(flights: Sequence[Findings]) -> Findings:
 
     return Findings(
         flights=[about for flight in flights for about in flight.flights],
-        features=features,
+        features=_with_towers(features, towers),
         paths=[path for flight in flights for path in flight.paths],
         evidence_of=evidence_of,
-        towers=list({tower.name: tower for each in flights for tower in each.towers}.values()),
+        towers=towers,
         seen=seen,
         rejected=sum(flight.rejected for flight in flights),
     )
@@ -54,6 +59,7 @@ def merged(flights: Sequence[Findings]) -> Findings:
 def compared(now: Findings, before: Findings) -> Findings:
     """A defect is gone only if its tower was seen well, with no alert that may be that defect."""
     old = [each for each in before.features if "kind" not in each["properties"]]
+    old = _with_towers(old, _all_towers([before, now]))
     pairs = _pairs(now.features, old, same_label=True)
     rest = [i for i in range(len(now.features)) if i not in pairs]
     unpaired = sorted(set(range(len(old))) - set(pairs.values()))
@@ -81,6 +87,34 @@ def compared(now: Findings, before: Findings) -> Findings:
     return replace(now, features=features, earlier=earlier, earlier_ids=ids)
 
 
+def _all_towers(flights: Sequence[Findings]) -> list[Tower]:
+    towers: dict[str, Tower] = {}
+    for tower in (tower for flight in flights for tower in flight.towers):
+        if math.dist(towers.get(tower.name, tower)[1:], tower[1:]) > _SAME_TOWER_DEG:
+            raise RecordError(f"these flights have different towers that are called {tower.name}")
+        towers[tower.name] = tower
+    return list(towers.values())
+
+
+def _with_towers(features: list[Feature], listed: list[Tower]) -> list[Feature]:
+    """For the defects of a flight that had no list."""
+    towers = Towers(listed) if listed else None
+
+    def named(feature: Feature) -> Feature:
+        if not (towers and feature["geometry"]) or "tower" in feature["properties"]:
+            return feature
+        longitude, latitude = feature["geometry"]["coordinates"][:2]
+        place, error_m = Geodetic(latitude, longitude, 0), feature["properties"]["error_m"]
+        return _with(feature, **towers.whereabouts(place, error_m).properties())
+
+    return list(map(named, features))
+
+
+def _labels(feature: Feature) -> set[str]:
+    about = feature["properties"]
+    return {about["label"], about.get("model_label", about["label"])}
+
+
 def _with(feature: Feature, **more: object) -> Feature:
     given = {name: value for name, value in more.items() if value is not None}
     return feature | {"properties": feature["properties"] | given}
@@ -96,6 +130,7 @@ def _joined(first: Feature, second: Feature) -> Feature:
     checked = [about for about in both if about.get("review") == CONFIRMED]
     return _with(
         best,
+        **{k: a[k] for a in both[::-1] if "model_label" in a for k in ("label", "model_label")},
         views=sum(about["views"] for about in both),
         severity=min(
             (about["severity"] for about in checked or both), key=get_args(Severity).index
@@ -117,7 +152,7 @@ def _pairs(ours: Sequence[Feature], theirs: Sequence[Feature], same_label: bool)
     for row, near in enumerate(here.query_ball_tree(there, _MOST_APART_M)):
         for column in near:
             one, other = ours[rows[row]], theirs[columns[column]]
-            is_alike = one["properties"]["label"] == other["properties"]["label"]
+            is_alike = _labels(one) & _labels(other)
             cost = _cost(one, other, math.dist(here.data[row], there.data[column]))
             if cost <= _MOST_COST and (is_alike or not same_label):
                 costs[rows[row], columns[column]] = cost

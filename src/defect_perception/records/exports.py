@@ -3,6 +3,7 @@
 import csv
 import html
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _COLUMNS = (
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
     *("source", "method", "tower", "review", "note", "change"),
 )
+_UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 _KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
 
 Row = dict[str, Any]
@@ -38,8 +40,12 @@ def write_exports(findings: Findings, folder: Path) -> None:
     changes = (row.values() for row in (*rows, *earlier) if row["change"])
     if coverage:
         _write_csv(folder / COVERAGE_FILE, TowerStatus._fields, coverage)
+    else:
+        _remove_if_ours(folder / COVERAGE_FILE, TowerStatus._fields)
     if findings.earlier is not None:
         _write_csv(folder / CHANGES_FILE, _COLUMNS, changes)
+    else:
+        _remove_if_ours(folder / CHANGES_FILE, _COLUMNS)
     with replacing(folder / KML_FILE) as path:
         _write_kml(rows, findings.name, path)
     with replacing(folder / REPORT_FILE) as path:
@@ -59,9 +65,7 @@ def _row(feature: dict[str, Any]) -> Row:
 
 def _printable(value: Any) -> Any:
     """A file name may hold control characters or stray bytes, which XML and UTF-8 cannot."""
-    if isinstance(value, str) and not value.isprintable():
-        return "".join(letter if letter.isprintable() else "\ufffd" for letter in value)
-    return value
+    return _UNWRITABLE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -71,6 +75,13 @@ def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]])
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         table.writerow(header)
         table.writerows(map(_never_a_formula, map(_printable, row)) for row in rows)
+
+
+def _remove_if_ours(path: Path, header: Iterable[str]) -> None:
+    """It would pass for a part of the new report."""
+    start = ("\ufeff" + ",".join(f'"{name}"' for name in header)).encode()
+    if path.is_file() and path.read_bytes().startswith(start):
+        path.unlink()
 
 
 def _never_a_formula(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.evidence import Evidence, make_evidence
 from defect_perception.records.exports import write_exports
 from defect_perception.records.findings import findings_of
+
+_COVERAGE_LAG_S = 10.0
 
 
 class Recorder:
@@ -50,7 +52,7 @@ class Recorder:
         }
         if coverage := pipeline.geotagger.coverage:
             self._about["towers"] = coverage.towers.listed
-        self._coverage_saved: dict[str, str] = {}
+        self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
 
     def resume(self, record: Record) -> list[Alert]:
         """Carries on with an earlier record. Returns its alerts."""
@@ -66,7 +68,7 @@ class Recorder:
         geotagger.alerting.restore(alerts)
         geotagger.obstacles.update(about.get("unplaced", {}))
         if geotagger.coverage:
-            geotagger.coverage.seen = about.get("coverage", {})
+            geotagger.coverage.restore(about.get("coverage", {}))
         return alerts
 
     def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
@@ -77,14 +79,19 @@ class Recorder:
         world = geotagger.alerting.world
         self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
         path = geotagger.path[self._path_saved :]
-        if geotagger.coverage and geotagger.coverage.seen is not self._coverage_saved:
-            self._about["coverage"] = self._coverage_saved = geotagger.coverage.seen
+        # Coverage lags behind the alerts, or a crash could leave a faulty tower clear.
+        earlier, since = self._coverage
+        if geotagger.coverage and time.monotonic() - since > _COVERAGE_LAG_S:
+            self._about = ({"coverage": earlier} if earlier else {}) | self._about
+            self._coverage = geotagger.coverage.seen, time.monotonic()
         self._open().write(self._about, self._unsaved, self._evidence, path)
         self._about, self._unsaved, self._evidence = {}, [], {}
         self._path_saved += len(path)
 
     def finish(self, is_complete: bool, skipped: int) -> None:
         geotagger = self._pipeline.geotagger
+        if geotagger.coverage:
+            self._about["coverage"] = geotagger.coverage.seen
         self.store(
             finished=is_complete,
             skipped=skipped,
@@ -94,6 +101,22 @@ class Recorder:
         record = self._open()
         write_exports(findings_of(record), self.folder)
         record.close()
+
+    def adopt_review(self, earlier: Path) -> tuple[int, int]:
+        """Repeats its decisions on the same alerts. Returns how many, and of how many."""
+
+        def identities(record: Record) -> dict[str, str]:
+            about = {each["id"]: each["properties"] for each in record.features()}
+            return {name: str([a["label"], a["source"], a["box"]]) for name, a in about.items()}
+
+        with suppress(RecordError), closing(Record(earlier)) as old:
+            if decisions := old.decisions():
+                before, now = identities(old), {v: k for k, v in identities(self._open()).items()}
+                same = {now[before[n]]: d for n, d in decisions.items() if before.get(n) in now}
+                for name, decision in same.items():
+                    self._open().decide(name, decision)
+                return len(same), len(decisions)
+        return 0, 0
 
     def discard(self) -> None:
         """For a record in which nothing has been found."""

@@ -38,6 +38,7 @@ class Review:
         self._found = {feature["id"]: feature for feature in record.features()}
         self._lock = threading.Lock()
         self._export_timer: threading.Timer | None = None
+        self._export()  # The last review may have been cut off.
 
     def overview(self) -> dict[str, Any]:
         card = self._about["model"]["card"]
@@ -55,8 +56,10 @@ class Review:
             raise InputError(f"there is no alert {decision.id}")
         changes = decision.model_dump(exclude={"id"}, exclude_none=True)
         if decision.label:
+            known = {x.replace("_", " "): x for x in self._about["model"]["card"]["labels"]}
+            changes["label"] = known.get(decision.label.casefold(), decision.label)
             given = {n: x for n, x in self._about["settings"].items() if n == "severities"}
-            changes["usual_severity"] = Settings(**given).severity_of(decision.label)
+            changes["usual_severity"] = Settings(**given).severity_of(changes["label"])
         with self._lock:
             self._record.decide(decision.id, changes)
             return self._changed(decision.id)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,19 @@ import numpy as np
 from defect_perception.errors import RecordError
 from defect_perception.pictures import CompressedPicture
 from defect_perception.records.database import Record
-from defect_perception.records.findings import CONFIRMED, reviewed
+from defect_perception.records.findings import CONFIRMED, REJECTED, reviewed
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
-def export_reviewed(records: Sequence[Record], out: Path) -> tuple[int, int]:
-    """Returns how many frames show a confirmed defect, and how many a false alarm."""
+def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str], Counter[str]]:
+    """Returns the labels of the confirmed defects, and of the false alarms."""
     if out.exists() and any(out.iterdir()):
         raise RecordError(f"{out} is not empty; choose another folder")
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     labels: list[str] = []
+    counts: dict[str, Counter[str]] = {CONFIRMED: Counter(), REJECTED: Counter()}
     for record in records:
         components = record.one_about("model")["card"]["components"]
         for feature in reviewed(record.features(), record.decisions()):
@@ -38,6 +40,7 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[int, int]:
             pixels = picture.bgr(*picture.size)[y1:y2, x1:x2]
             (out / name).write_bytes(cv2.imencode(".jpg", pixels, _JPEG)[1].tobytes())
             images.append({"id": number, "file_name": name, "width": x2 - x1, "height": y2 - y1})
+            counts[about["review"]][about["label"]] += 1
             if about["review"] == CONFIRMED:
                 labels += [about["label"]] * (about["label"] not in labels)
                 box = [own[0] - x1, own[1] - y1, own[2] - own[0], own[3] - own[1]]
@@ -56,7 +59,7 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[int, int]:
     categories = [{"id": index, "name": name} for index, name in enumerate(labels, start=1)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (out / "annotations.json").write_text(json.dumps(coco))
-    return len(annotations), len(images) - len(annotations)
+    return counts[CONFIRMED], counts[REJECTED]
 
 
 def _without(

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from defect_perception.records.recorder import Recorder
 
 LIVE, REPLAY = "live", "replay"
 _SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
-_CLOCK_ERROR_S = 60.0
+_CLOCK_ERROR_S, _STALLED_AFTER_S = 60.0, 3.0
 _MOST_WAITING_PICTURES = 16
 
 
@@ -54,7 +55,7 @@ class Scribe:
         self.submit(geotagger.conclude(end_tracks=True) if self._is_blank else [])
         is_misdated = abs(now.gps_time - time.time()) > _CLOCK_ERROR_S
         with self._lock:
-            if self._is_blank and not (geotagger.coverage and geotagger.coverage.seen):
+            if self._is_blank:
                 within = self._resume_within_s
                 earlier = record_to_carry_on(self._root, now, within, self._source, self.folder)
                 if earlier or is_misdated:
@@ -89,8 +90,9 @@ class Scribe:
         self.is_resumed, self._opened_s = earlier is not None, now.uptime_s
         self._log(f"{'carrying on' if earlier else 'recording'} in {self.folder}")
         if earlier:
-            self._announce(alerts := self._recorder.resume(earlier))
-            self._is_blank = not alerts and not Moment(*earlier.one_about("alive")).gps_time
+            alerts, then = self._recorder.resume(earlier), Moment(*earlier.one_about("alive"))
+            self._announce([replace(alert, is_old=then.boot != now.boot) for alert in alerts])
+            self._is_blank = not alerts and not then.gps_time
         else:
             with suppress(OSError):  # The first write reports it.
                 self.folder.mkdir(parents=True)
@@ -105,16 +107,26 @@ class Scribe:
         return self._attempt(partial(self._recorder.store, alerts, alive=self._now(), **about))
 
     def _work(self) -> None:
+        disk, write = futures.ThreadPoolExecutor(1), None
         while True:
             try:
                 alerts = self._batches.get(timeout=_SAVE_EVERY_S)
             except queue.Empty:
                 alerts = []
             if alerts is None:
-                return
-            with self._lock:
-                recorded = self._store(alerts)
+                return disk.shutdown()
+            recorded = False
+            if alerts or write is None or write.done():
+                write = disk.submit(self._store_in_turn, alerts)
+                try:
+                    recorded = write.result(_STALLED_AFTER_S)
+                except futures.TimeoutError:
+                    self.fault = "the disk has stalled"
             self._announce([replace(alert, recorded=recorded) for alert in alerts if alert.is_news])
+
+    def _store_in_turn(self, alerts: Sequence[Alert]) -> bool:
+        with self._lock:
+            return self._store(alerts)
 
     def _attempt(self, write: Callable[..., None], *arguments: object) -> bool:
         try:

@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from rosbags.rosbag2 import Reader
 from defect_perception.errors import InputError
 from defect_perception.files import read_text
 
-_STORAGE = re.compile(r"[^.].*?(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
+_STORAGE = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
 _ZSTD = b"\x28\xb5\x2f\xfd"  # No CDR message begins so.
 _MOST_MESSAGE_BYTES = 1 << 29
 
@@ -39,38 +40,42 @@ class Damage(NamedTuple):
     reason: str
 
 
-def storage_files(path: Path) -> list[Path]:
-    """In the order of recording. A file that was being compressed is there twice."""
-    files = [path] if path.is_file() else list(path.iterdir()) if path.is_dir() else []
-    found = [(match, file) for file in files if (match := _STORAGE.fullmatch(file.name))]
-    return [
-        file
-        for match, file in sorted(found, key=lambda each: (int(each[0][1] or 0), each[1]))
-        if not (match[3] and file.with_suffix("") in files)
-    ]
+def storage_files(path: Path) -> dict[int, Path]:
+    """By their number in the recording. A file that was being compressed is there twice."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    files = list(path.iterdir()) if path.is_dir() else [path]
+    parts: dict[int, Path] = {}
+    for file in sorted(files, reverse=True):
+        if match := _STORAGE.fullmatch(file.name):
+            parts[int(match[2] or 0)] = file
+    names = {match[1] for file in files if (match := _STORAGE.fullmatch(file.name))}
+    if len(names) > 1:
+        raise InputError(f"{path} holds several recordings: {', '.join(sorted(names))}; give one")
+    return dict(sorted(parts.items()))
 
 
 class BagFiles:
     def __init__(self, path: Path) -> None:
-        self.files = storage_files(path)
+        parts = storage_files(path)
+        self.files = list(parts.values())
         self.counts: Counter[Topic] = Counter()
         self._scratch = tempfile.TemporaryDirectory()
-        self._plain = [self._unpacked(file) for file in self.files]
-        self._missing = _missing(path, self.files)
+        self._plain = [self._readable(file) for file in self.files]
+        gaps = [f"part {a + 1}" for a, b in pairwise(parts) if b > a + 1]
+        self._missing = _missing(path, self.files) or gaps
         faults = []
         for file in self._plain:
             try:
                 self._count(file)
             except Exception as error:  # Each storage library raises its own kinds.
-                faults.append(f"{file.name}: {error or 'it is cut off'}")
+                faults.append(f"{file.name}: {str(error) or 'it is cut off'}")
         if not self.counts:
             raise InputError(f"cannot read the bag {path}: {(faults or ['it has no messages'])[0]}")
 
     def messages(self, names: Collection[str] | None = None) -> Iterator[Stored | Damage]:
         """Of these topics, or of all. What came before a file's damage still counts."""
-        yield from (
-            Damage(name, "metadata.yaml lists it, but it is missing") for name in self._missing
-        )
+        yield from (Damage(name, "this part of the bag is missing") for name in self._missing)
         for file in self._plain:
             try:
                 for topic, recorded_ns, data in _read(file, names):
@@ -89,7 +94,15 @@ class BagFiles:
         else:
             self.counts.update(stored.topic for stored in _read(file, None))
 
-    def _unpacked(self, file: Path) -> Path:
+    def _readable(self, file: Path) -> Path:
+        """A copy, if it is compressed, or if a power cut has left its end in SQLite's log."""
+        if (log := file.with_name(f"{file.name}-wal")).is_file() and log.stat().st_size:
+            copy, _ = (
+                Path(shutil.copyfile(x, f"{self._scratch.name}/{x.name}")) for x in (file, log)
+            )
+            with suppress(sqlite3.Error), closing(sqlite3.connect(copy)) as db:
+                db.execute("PRAGMA journal_mode = DELETE")
+            return copy
         if file.suffix != ".zstd":
             return file
         plain = Path(self._scratch.name, file.stem)

@@ -12,8 +12,11 @@ from defect_perception.sources.video import video_source
 
 
 def is_bag(path: Path) -> bool:
-    names = (each.name for each in (path.iterdir() if path.is_dir() else [path]))
-    return any(name.removesuffix(".zstd").endswith((".mcap", ".db3")) for name in names)
+    """A card of photos stays one, though a bag was saved beside them."""
+    files = [each for each in (path.iterdir() if path.is_dir() else [path]) if each.name[:1] != "."]
+    kinds = {Path(each.name.removesuffix(".zstd")).suffix.lower() for each in files}
+    is_card = bool(kinds & PHOTO_SUFFIXES) and not (path / "metadata.yaml").is_file()
+    return bool(kinds & {".mcap", ".db3"}) and not is_card
 
 
 def open_source(path: Path, topics: Mapping[str, str], photo_yaw: str) -> Source:

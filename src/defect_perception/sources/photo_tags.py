@@ -76,9 +76,11 @@ def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
 def _camera(details: dict[int, Any], size: tuple[int, int]) -> Camera | None:
     try:
         equivalent_mm = float(details[ExifTags.Base.FocalLengthIn35mmFilm])
+        # Some cameras count their digital zoom in that length, and some do not.
+        is_zoomed = float(details.get(ExifTags.Base.DigitalZoomRatio, 1)) > 1.05
     except _MALFORMED:
         return None
-    if not 1 < equivalent_mm < 10_000 or _was_cropped(details, size):
+    if is_zoomed or not 1 < equivalent_mm < 10_000 or _was_cropped(details, size):
         return None
     # The equivalent focal length is for the whole sensor's diagonal. A 16:9 photo is the full
     # width of a sensor that is taller, on most drones 4:3.

@@ -1,9 +1,9 @@
 """Gives photos their poses from a log of the flight, by time."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 
@@ -28,40 +28,53 @@ _CLOCK_DOUBT_S = 0.2  # No camera's clock is known better.
 
 class PoseLog:
     def __init__(self, readings: Iterable[object], settings: Settings, datum: str) -> None:
-        """The log is dated by GPS time, if it has any."""
         self.damage: list[Skipped] = []
-        samples, offsets = [], []
-        for each in readings:
-            if isinstance(each, Fix | BodyAttitude | GimbalAttitude):
-                samples.append(each)
-            elif isinstance(each, GpsTime) and each.utc > 1e9:
-                offsets.append(each.utc - each.stamp)
-            elif isinstance(each, Skipped):
-                self.damage.append(each)
-        self._datum, self._to_utc = datum, median(offsets or [0.0])
+        samples = sorted(self._in_utc(readings), key=lambda each: each.stamp)
         # That offset is the stream's delay, which has nothing to do with the camera's clock.
         self._poses = PoseHistory(settings.model_copy(update={"time_offset_s": 0}), len(samples))
-        for sample in sorted(samples, key=lambda each: each.stamp):
+        for sample in samples:
             self._poses.add(sample)
-        stamps = [each.stamp + self._to_utc for each in samples if isinstance(each, Fix)]
         if not self._poses.is_in_use:
             raise InputError("the log of poses has no valid position")
-        self._span = min(stamps), max(stamps)
+        self._datum, self._stamps = datum, [each.stamp for each in samples if isinstance(each, Fix)]
+        self.has_gimbal = any(isinstance(each, GimbalAttitude) for each in samples)
+
+    def _in_utc(self, readings: Iterable[object]) -> Iterator[Fix | BodyAttitude | GimbalAttitude]:
+        """By GPS time, if the log has any. Its own clock may step, and the samples around a step
+        are left out.
+        """
+        waiting: list[Fix | BodyAttitude | GimbalAttitude] = []
+        offset = None
+        for each in readings:
+            if isinstance(each, Fix | BodyAttitude | GimbalAttitude):
+                waiting.append(each)
+            elif isinstance(each, Skipped):
+                self.damage.append(each)
+            elif isinstance(each, GpsTime) and each.utc > 1e9:
+                before, offset = offset, each.utc - each.stamp
+                if before is None or abs(offset - before) < _CLOCK_DOUBT_S:
+                    offset = before or offset
+                    yield from (x._replace(stamp=x.stamp + offset) for x in waiting)
+                waiting = []
+        yield from (x._replace(stamp=x.stamp + (offset or 0.0)) for x in waiting)
 
     def check_covers(self, stamps: Iterable[float | None], offset_s: float) -> None:
         """Raises unless some photo was taken during the log."""
-        (start, end), known = self._span, []
+        start, end, known = self._stamps[0], self._stamps[-1], []
         for stamp in filter(None, stamps):
             if start - 1 <= stamp + offset_s <= end:
                 return
             known.append(stamp)
         if not known:
             raise InputError("no photo has a time in its tags, so none can be matched with the log")
+        least, most = start - min(known), end - max(known)
+        if least > most:  # The photos outlast the log.
+            least, most = start - max(known), end - min(known)
         raise InputError(
             f"the log runs from {iso_time(start)} to {iso_time(end)}, and the camera's clock from "
-            f"{iso_time(min(known))[:19]} to {iso_time(max(known))[:19]}. To put the photos within "
+            f"{iso_time(min(known))[:19]} to {iso_time(max(known))[:19]}. To put photos within "
             "the log, --clock-offset-s must be from "
-            f"{start - min(known):.0f} to {end - max(known):.0f}"
+            f"{least:.0f} to {most:.0f}"
         )
 
     def posed(self, events: Iterable[Event], offset_s: float) -> Iterator[Event]:
@@ -80,14 +93,14 @@ class PoseLog:
 
     def _at(self, utc: float, step_s: float) -> CameraPose | str:
         """In the middle of the time that the tag may mean, with the doubt that the rest leaves."""
-        start, reach_s = utc - self._to_utc, max(step_s / 2, _CLOCK_DOUBT_S)
-        middle = start + step_s / 2
+        first, last = (bisect_left(self._stamps, utc + at - 1e-3) for at in (0, step_s))
+        # A log may have one row for each photo.
+        middle = self._stamps[first] if last == first + 1 else utc + step_s / 2
         if isinstance(pose := self._poses.at(middle), str):
-            middle = start  # A log with one row for each photo.
-            if isinstance(pose := self._poses.at(middle), str):
-                return pose.replace("frame's stamp", "photo's time")
+            return pose.replace("frame's stamp", "photo's time")
+        ends = min(utc, middle - _CLOCK_DOUBT_S), max(utc + step_s, middle + _CLOCK_DOUBT_S)
         world, metres, angle = WorldFrame(pose.place), 0.0, 0.0
-        for other in (self._poses.at(middle - reach_s), self._poses.at(middle + reach_s)):
+        for other in map(self._poses.at, ends):
             if isinstance(other, CameraPose):
                 metres = max(metres, math.hypot(*world.position_of(other.place)))
                 angle = max(angle, float(np.linalg.norm(other.rotation - pose.rotation)) / 2**0.5)

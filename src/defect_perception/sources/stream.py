@@ -1,5 +1,6 @@
 """A camera's RTSP stream, which is opened again whenever it stalls or ends."""
 
+import math
 import os
 import threading
 import time
@@ -12,6 +13,7 @@ from defect_perception.errors import without_passwords
 from defect_perception.frame import Pixels
 
 _OPEN_MS, _STALL_MS, _RETRY_S = 4000, 2000, 0.5
+_MOST_LAG_S = 0.4
 _CATCHING_UP_S = 0.3  # The frames that queued while FFmpeg probed the stream are old.
 
 
@@ -56,10 +58,20 @@ class Stream:
 
     def _read(self, capture: cv2.VideoCapture) -> None:
         """The camera's own time of each frame takes the network's jitter out of its age."""
-        clock, opened = BootClock(), time.monotonic()
+        clock, opened, least_delay = BootClock(), time.monotonic(), math.inf
+        kept_up_at = opened
         while not self._stop.is_set() and capture.grab():
             arrival = time.monotonic()
-            taken = clock.stamp(round(capture.get(cv2.CAP_PROP_POS_MSEC)), arrival)
+            taken = clock.stamp(at_ms := round(capture.get(cv2.CAP_PROP_POS_MSEC)), arrival)
+            least_delay = min(least_delay, delay := arrival - at_ms / 1000)
+            if at_ms and delay - least_delay > _MOST_LAG_S:  # Such frames would get wrong poses.
+                self.problem = (
+                    f"{self.name} comes faster than it is decoded; lower its size or rate"
+                )
+                if arrival - kept_up_at > _STALL_MS / 1000:
+                    return
+                continue
+            kept_up_at = arrival
             if arrival - opened > _CATCHING_UP_S:
                 is_read, pixels = capture.retrieve()
                 if is_read:

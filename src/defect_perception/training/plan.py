@@ -13,6 +13,8 @@ from defect_perception.training.recipe import DepthRecipe, Recipe, read_recipe
 from defect_perception.training.sets import LoadedSet, load_set, load_sets
 from defect_perception.training.weights import Weights
 
+_LEAST_TO_RELEARN = 5  # With fewer, the new network would forget more than it learns.
+
 
 class Plan(NamedTuple):
     recipe: Recipe | DepthRecipe
@@ -56,6 +58,8 @@ def plan_run(
     log("objects: " + ", ".join(f"{counts[label]} {label}" for label in recipe.labels))
     if unscored := set(recipe.labels) - {label for photo in val for label in photo.labels}:
         log(f"no photo is left to score {', '.join(sorted(unscored))} on")
+    if relearn and (few := [x for x in recipe.labels if counts[x] < _LEAST_TO_RELEARN]):
+        raise SettingError(f"--relearn needs {_LEAST_TO_RELEARN} examples of {', '.join(few)}")
     if not recipe.keep_labels:
         log("the model will know only these labels")
     if alerted := [label for label in recipe.labels if label not in recipe.components]:

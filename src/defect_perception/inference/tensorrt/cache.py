@@ -61,6 +61,8 @@ def cached_engine(
 
 
 def _path(model: Model[Card], *key: str) -> Path:
-    digest = hashlib.sha256("\n".join([model.card.sha256, *key]).encode()).hexdigest()
+    digest = hashlib.sha256(
+        "\n".join([model.card.sha256, str(model.card.probes), *key]).encode()
+    ).hexdigest()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "defect_perception" / "checked-engines" / f"{digest[:24]}.engine"

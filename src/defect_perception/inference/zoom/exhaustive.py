@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Sequence
 
 from defect_perception.detections import Detections
@@ -27,6 +28,7 @@ class Zoom:
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
         self._card = detector.model.card
+        self._frames = 0  # With a deadline.
 
     def has_more_to_show(self, picture: Picture) -> bool:
         return Letterbox.fit(picture.size, self.detector.canvas).scale * LEAST_GAIN <= 1
@@ -36,12 +38,13 @@ class Zoom:
     ) -> Detections:
         if not self.has_more_to_show(picture):
             return self.detector.detect(picture, min_score)
-        deadline, picture = time.monotonic() + within_s, DecodedOnce.of(picture)
+        picture = DecodedOnce.of(picture)
         with self.detector.timer.stage("decode_in_full"):
             pixels = picture.bgr(*picture.size)
         looks = [self.detector.look_at_frame(picture, min_score)]
         with self.detector.timer.stage("zoom"):
-            whole = looks[0].view
+            whole, deadline = looks[0].view, time.monotonic() + within_s
+            self._frames += math.isfinite(within_s)
             if search := search_crops(whole, self.detector.canvas):
                 halfway = (time.monotonic() + deadline) / 2
                 looks += self.look(pixels, search, min_score, halfway)
@@ -71,8 +74,11 @@ class Zoom:
         min_score: float = 1.0,
         deadline: float = math.inf,
     ) -> list[Look]:
+        """At least one run, and from frame to frame another one first."""
         looks: list[Look] = []
-        for run in packed(crops, self.detector.canvas):
-            if time.monotonic() < deadline:
+        runs = deque(packed(crops, self.detector.canvas))
+        runs.rotate(self._frames)
+        for run in runs:
+            if not looks or time.monotonic() < deadline:
                 looks += self.detector.look_at_crops(pixels, run, min_score)
         return looks

@@ -16,7 +16,8 @@ from defect_perception.inference.zoom.crops import packed
 from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.fusion import fused
 
-_CARRIED_FOR_S = 0.6  # Less than a defect must stay for, so that one look cannot raise an alert.
+# What one look found is carried too briefly, and too doubtfully, to raise an alert.
+_CARRIED_FOR_S, _SCORE_OF_ONE_LOOK, _CONFIRMED_FOR_S = 0.6, 0.74, 5.0
 _ALONE_AFTER_S, _LONGEST_GAP_S = 0.4, 3.0
 _MOST_BUSY, _LEAST_SHARE = 0.85, 0.05  # Of the time between frames.
 _SAME_COMPONENT = 0.25
@@ -27,10 +28,20 @@ class _Component:
     box: NDArray[np.float32]
     turn_at: float  # When it was last looked at, or first seen less a little.
     defects: Detections | None = None  # Their boxes count from this one's centre.
+    streak: int = 0  # Looks in a row that found some.
 
     @property
     def centre(self) -> NDArray[np.float32]:
-        return np.tile(self.box[:2] + self.box[2:], 2) / np.float32(2)
+        return np.tile(self.box.reshape(2, 2).mean(axis=0), 2)
+
+    def carried(self, now: float) -> Detections | None:
+        is_confirmed = self.streak > 1
+        if not self.defects or now - self.turn_at > (
+            _CONFIRMED_FOR_S if is_confirmed else _CARRIED_FOR_S
+        ):
+            return None
+        scores = self.defects.scores.clip(max=1 if is_confirmed else _SCORE_OF_ONE_LOOK)
+        return replace(self.defects, boxes=self.defects.boxes + self.centre, scores=scores)
 
 
 class Turns:
@@ -44,41 +55,50 @@ class Turns:
         self._components: list[_Component] = []
         self._last: tuple[Picture, Look] | None = None
         self._began_at, self._gap_s, self._credit_s = -math.inf, 0.0, 0.0
+        self._spent_s = 0.0
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether the likeliest components have all been looked at lately."""
+        return all(
+            each.defects is not None and self._began_at - each.turn_at < _CONFIRMED_FOR_S
+            for each in self._components[:3]
+        )
 
     def detect(self, picture: Picture, now: float) -> Detections:
         self._gap_s, self._began_at = min(now - self._began_at, _LONGEST_GAP_S), now
-        self._last = None
-        if self._gap_s > _ALONE_AFTER_S or not self._zoom.has_more_to_show(picture):
+        is_alone = self._gap_s - self._spent_s > _ALONE_AFTER_S
+        self._last, self._spent_s = None, 0.0
+        if is_alone or not self._zoom.has_more_to_show(picture):
             self._components = []
             return self._zoom.detect(picture, within_s=self._share * self._gap_s)
         whole = self._detector.look_at_frame(picture, 1.0)
         self._last = picture, whole
         self._follow(self._zoom.components(whole.found).boxes)
         found = self._detector.passing(whole.found, 1.0)
-        limits = picture.size * 2
-        carried = [
-            replace(each.defects, boxes=(each.defects.boxes + each.centre).clip(0, limits))
-            for each in self._components
-            if each.defects and now - each.turn_at < _CARRIED_FOR_S
-        ]
+        carried = [own for each in self._components if (own := each.carried(now))]
         if not carried:
             return found
         found = Detections.chained([found, *carried]).ranked()
+        found = replace(found, boxes=found.boxes.clip(0, picture.size * 2))
         return suppress(found.with_an_area(), self._card.suppression)
 
     def look_closer(self, now: float) -> None:
-        """Spends what the last frame has earned, on those that have waited longest."""
+        """Spends what the last frame has earned, on those that have waited longest. A new
+        finding goes first, to be confirmed or dropped.
+        """
         last, self._last = self._last, None
         if not last:
             return
         spare_s = max(_MOST_BUSY * self._gap_s - (now - self._began_at), _LEAST_SHARE * self._gap_s)
         self._credit_s = min(self._credit_s, 0) + min(self._share * self._gap_s, spare_s)
-        waiting = sorted(self._components, key=lambda each: each.turn_at)
+        waiting = sorted(self._components, key=lambda each: (each.streak != 1, each.turn_at))
         while waiting and self._credit_s > 0:
             started = time.perf_counter()
             with self._detector.timer.stage("zoom"):
                 waiting = self._take_turn(*last, waiting)
-            self._credit_s -= time.perf_counter() - started
+            self._credit_s -= (spent_s := time.perf_counter() - started)
+            self._spent_s += spent_s
 
     def _take_turn(
         self, picture: Picture, whole: Look, waiting: list[_Component]
@@ -100,6 +120,7 @@ class Turns:
                 np.all((each.box[:2] <= centres) & (centres <= each.box[2:]), axis=1).nonzero()[0]
             ]
             each.defects, each.turn_at = replace(own, boxes=own.boxes - each.centre), self._began_at
+            each.streak = each.streak + 1 if len(own) else 0
         return waiting[count:]
 
     def _follow(self, boxes: NDArray[np.float32]) -> None:

@@ -100,6 +100,7 @@ if (alerts.length) {
   for (const name of ["label", "severity", "note"]) {
     element(name).addEventListener("change", ({ target }) => {
       if (target.value !== (alerts[current].properties[name] ?? "")) decide({ [name]: target.value });
+      target.blur(); // Or the next C would choose "critical".
     });
   }
   for (const button of document.querySelectorAll("[data-key]")) {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from defect_perception.errors import InputError
+from defect_perception.files import MOST_LABEL_MB, read_bytes
 from defect_perception.training.datasets.entries import Entry, Problems, Shape, box_around, turned
 from defect_perception.training.datasets.tree import Tree
 
@@ -17,7 +18,7 @@ def read_coco(tree: Tree, problems: Problems) -> list[Entry]:
     entries = []
     for path in tree.with_suffix(".json"):
         with problems.at(path):
-            if _IS_COCO.search(data := path.read_bytes().replace(b"\0", b"")):
+            if _IS_COCO.search(data := read_bytes(path, MOST_LABEL_MB).replace(b"\0", b"")):
                 entries += _read_file(path, data.decode("utf-8-sig"), tree, problems)
     return entries
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from defect_perception.errors import InputError
+from defect_perception.files import MOST_LABEL_MB, read_bytes
 
 _SHOWN_PROBLEMS = 20
 
@@ -71,4 +72,6 @@ def turned(box: Sequence[float], degrees: float) -> list[float]:
 
 
 def read_lines(path: Path) -> list[str]:
-    return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    return [
+        line.strip() for line in read_bytes(path, MOST_LABEL_MB).decode("utf-8-sig").splitlines()
+    ]

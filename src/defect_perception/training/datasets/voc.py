@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from defect_perception.errors import InputError
+from defect_perception.files import MOST_LABEL_MB, read_bytes
 from defect_perception.training.datasets.entries import (
     Entry,
     Problems,
@@ -75,7 +76,7 @@ def _parse(path: Path) -> Element:
     parser.EndElementHandler = builder.end
     parser.CharacterDataHandler = builder.data
     try:
-        parser.Parse(path.read_bytes(), True)
+        parser.Parse(read_bytes(path, MOST_LABEL_MB), True)
     except (expat.ExpatError, LookupError) as error:
         raise InputError(f"it is not well-formed XML in UTF-8: {error}") from error
     return builder.close()

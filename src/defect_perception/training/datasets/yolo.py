@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from defect_perception.errors import InputError
+from defect_perception.files import MOST_LABEL_MB, read_bytes
 from defect_perception.training.datasets.entries import (
     Entry,
     Problems,
@@ -31,7 +32,7 @@ def read_yolo(tree: Tree, problems: Problems) -> list[Entry]:
             continue
         with problems.at(path):
             if (photo := tree.photo(path.stem, path)) is None:
-                if _BEGINS_AS_LABELS.match(path.read_bytes()):
+                if _BEGINS_AS_LABELS.match(read_bytes(path, MOST_LABEL_MB)):
                     raise InputError(f"its photo is not in {tree.root}")
                 continue
             entries.append(entry := Entry(photo, str(path), is_relative=True))
@@ -66,7 +67,7 @@ def _descriptions(tree: Tree, problems: Problems) -> dict[Path, dict[str, Any]]:
     found = {}
     for path in tree.with_suffix(".yaml", ".yml"):
         with problems.at(path):
-            if b"names" not in (data := path.read_bytes()).replace(b"\0", b""):
+            if b"names" not in (data := read_bytes(path, MOST_LABEL_MB)).replace(b"\0", b""):
                 continue
             try:
                 fields = yaml.load(data, yaml.BaseLoader)
