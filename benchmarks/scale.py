@@ -14,7 +14,7 @@ from defect_perception.cli.console import print_table
 from defect_perception.detections import Detections
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.lens import Lens
-from defect_perception.inference.nms import voted
+from defect_perception.inference.nms import suppress
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.pipeline import Pipeline
@@ -84,7 +84,7 @@ def crowded_ms(flight):
         )
         found = Detections(boxes, np.full(300, 0.9), np.full(300, 2), pipeline.models.labels)
         started = time.perf_counter()
-        pipeline.geotag(frame, voted(found, pipeline.models.main.model.card.suppression))
+        pipeline.geotag(frame, suppress(found, pipeline.models.main.model.card.suppression))
         seconds.append(time.perf_counter() - started)
     return 1000 * np.mean(seconds)
 

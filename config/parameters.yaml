@@ -6,7 +6,7 @@
     model: mobile-yolo
     # A second detector, such as small-target, that watches for missing helmets; or "off".
     crew_model: "off"
-    # Look closely at the hardware, in frames over 830 px wide: "on" or "off".
+    # Look closely at the hardware, and search large frames: "on" or "off".
     zoom: "on"
     # The most of the time that close looks may take.
     zoom_share: 0.3

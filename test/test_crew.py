@@ -39,7 +39,7 @@ def test_a_bare_head_is_alerted_once_and_again_after_the_set_time(crew_model):
     assert not any(alert.geotag or alert.picture for alert in alerts)
 
     restarted = Pipeline(pipeline.settings, print)
-    restarted.resume(None, [], alerts, 50)
+    restarted.geotagger.alerting.restore(alerts)
     assert not watch(restarted, [(99, 99)] * 4, START + 5)
     assert [alert.id for alert in watch(restarted, [(99, 99)] * 30, START + 5.4)] == ["W3"]
 

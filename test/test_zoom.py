@@ -78,10 +78,9 @@ def test_tiny_defects_all_along_a_diagonal_string_are_found_once_and_cheaply():
     assert len(centres(found, "insulator")) == 1 and closer.detector.backend.runs <= 12
 
 
-def test_a_frame_with_no_more_detail_gets_one_run():
+def test_a_frame_without_hardware_gets_one_run():
     closer = zoom()
-    assert len(closer.detect(frame((800, 450), [((100, 50), (100, 400))], []))) == 1
-    assert closer.detector.backend.runs == 1
+    assert not closer.detect(frame((1920, 1080), [], [])) and closer.detector.backend.runs == 1
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -133,7 +132,7 @@ def test_live_looks_stop_when_the_time_is_spent():
     for index in range(30):
         turns.detect(picture, index / 30)
         turns.look_closer(index / 30)
-    assert closer.detector.backend.runs == 30 + 1
+    assert closer.detector.backend.runs == 30 + 2  # The lone first frame's, and one turn.
 
 
 def test_the_default_finds_real_defects_in_20_megapixels_only_with_zoom(data, tmp_path):

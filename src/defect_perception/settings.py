@@ -35,7 +35,7 @@ class Settings(_Checked):
         description="A second detector, such as small-target, that watches for missing helmets.",
     )
     zoom: Literal["on", "off"] = Field(
-        default="on", description="Look closely at the hardware, in frames over 830 px wide."
+        default="on", description="Look closely at the hardware, and search large frames."
     )
     depth: str = Field(
         default="depth-lite", min_length=1, description="A depth model, a model folder, or off."

@@ -13,7 +13,7 @@ from defect_perception.inference.backend import Arrays, Backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.letterbox import PADDING, Letterbox
 from defect_perception.inference.model_store import Model, ModelCard
-from defect_perception.inference.nms import HAS_A_VOTE, voted
+from defect_perception.inference.nms import HAS_A_VOTE, suppress
 from defect_perception.pictures import resize
 from defect_perception.timing import StageTimer
 
@@ -94,4 +94,4 @@ class Detector:
 
     def _look(self, on_canvas: Detections, view: Letterbox) -> Look:
         found = replace(on_canvas, boxes=view.to_frame(on_canvas.boxes))
-        return Look(view, voted(found.with_an_area(), self.model.card.suppression))
+        return Look(view, suppress(found.with_an_area(), self.model.card.suppression))

@@ -1,6 +1,5 @@
 """EIoU-NMS, equation 17 of the distilled-YOLO paper."""
 
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,16 +33,6 @@ def suppress(detections: Detections, settings: Suppression, any_label: bool = Fa
     if len(detections) < 2:
         return detections
     return detections[survivors(detections, settings, any_label)]
-
-
-def voted(detections: Detections, settings: Suppression) -> Detections:
-    """Like `suppress`, but each box that stays moves to the mean of those that it beat."""
-    if len(detections) < 2:
-        return detections
-    keep, members = groups(detections, settings)
-    weights = members * detections.scores**2
-    boxes = weights @ detections.boxes / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
-    return replace(detections[keep], boxes=boxes)
 
 
 def groups(

@@ -59,15 +59,18 @@ def difference_of(ours: Arrays, known: Arrays) -> str:
 
 def _are_among(one: Arrays, other: Arrays) -> bool:
     """Nearly equal scores may swap places, so the best boxes need only be among the other's.
-    They are the best of all, and the best of each label that is found at all.
+    They are the best of all, and the best two of each label that is found at all. One of the
+    latter may be missing, as a DETR's last query may lose a tie.
     """
-    _, of_labels = np.unique(one["labels"][one["scores"] >= _FOUND], return_index=True)
-    best = np.union1d(of_labels, (one["scores"][:_COMPARED_BOXES] > _NEGLIGIBLE).nonzero()[0])
+    rank_in_label = np.tril(one["labels"][:, None] == one["labels"]).sum(axis=1)
+    is_top = (np.arange(len(rank_in_label)) < _COMPARED_BOXES) & (one["scores"] > _NEGLIGIBLE)
+    best = (is_top | ((rank_in_label <= 2) & (one["scores"] >= _FOUND))).nonzero()[0]
     boxes, scores, labels = (one[name][best, None] for name in ("boxes", "scores", "labels"))
     tolerance = 1 + _BOX_TOLERANCE * (boxes[..., 2:] - boxes[..., :2]).max(axis=2)
     is_same = np.abs(boxes - other["boxes"]).max(axis=2) < tolerance
     is_same &= (labels == other["labels"]) & (np.abs(scores - other["scores"]) < _SCORE_TOLERANCE)
-    return bool(is_same.any(axis=1).all())
+    is_missing = ~is_same.any(axis=1)
+    return bool(is_missing.sum() <= 1 and not is_missing[is_top[best]].any())
 
 
 def _fill(backend: Backend, jpegs: Arrays) -> None:

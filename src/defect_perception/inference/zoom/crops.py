@@ -11,12 +11,13 @@ from defect_perception.detections import Detections
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.nms import HAS_A_VOTE
 
-LEAST_GAIN = 1.3  # A look must magnify by this much, and a frame have this much more to show.
-_USUAL_GAIN = 1.6
-_MOST_SCALE = 1.0
+_LEAST_GAIN = 1.3  # A look must magnify by this much.
+_USUAL_GAIN = 1.8
+# Even without more detail, the network finds a small defect better if it is enlarged.
+_MOST_EMPTY_GAIN, _MOST_SCALE = 2.3, 2.3
 _SEARCH_FROM_GAIN = 3.5  # Above 1080p.
 # These count in the network's pixels.
-_LENGTH, _MARGIN, _OVERLAP, _GAP = 560, 24, 96, 8
+_LENGTH, _MARGIN, _OVERLAP, _GAP = 640, 24, 96, 8
 _FAINT_PX = 20
 _MOST_LEADS, _WORTH_FOLLOWING = 4, 0.6  # The latter is a sum of scores.
 
@@ -27,8 +28,8 @@ def crops_of(box: Sequence[float], whole: Letterbox, canvas: Size) -> list[Lette
     """A component at the size that the networks learn from, in as many pieces as that takes."""
     x1, y1, x2, y2 = box
     scale = max(_LENGTH / math.hypot(x2 - x1, y2 - y1), _USUAL_GAIN * whole.scale)
-    scale = min(scale, _MOST_SCALE)
-    if scale < LEAST_GAIN * whole.scale:
+    scale = min(scale, max(1.0, _MOST_EMPTY_GAIN * whole.scale), _MOST_SCALE)
+    if scale < _LEAST_GAIN * whole.scale:
         return []
     margin = _MARGIN / scale
     region = np.clip([x1 - margin, y1 - margin, x2 + margin, y2 + margin], 0, whole.size * 2)
@@ -49,7 +50,7 @@ def lead_crops(
     hints: Detections, searched: Letterbox, whole: Letterbox, canvas: Size
 ) -> list[Letterbox]:
     """Twice as close as the search, where faint, small boxes gather: they are a distant tower."""
-    scale = min(2 * searched.scale, _MOST_SCALE)
+    scale = min(2 * searched.scale, 1.0)
     window = np.minimum(np.divide(((canvas[0] - _GAP) // 2, canvas[1]), scale), whole.size).astype(
         int
     )
@@ -79,7 +80,7 @@ def is_covered(crop: Letterbox, others: Iterable[Letterbox]) -> bool:
     """Whether another shows all but its margin, and about as closely."""
     inner = np.add(crop.region, np.array([1, 1, -1, -1]) * _MARGIN / 2 / crop.scale)
     return any(
-        other.scale * LEAST_GAIN > crop.scale
+        other.scale * _LEAST_GAIN > crop.scale
         and (other.region[:2] <= inner[:2]).all()
         and (other.region[2:] >= inner[2:]).all()
         for other in others

@@ -10,7 +10,6 @@ from defect_perception.frame import Picture, Pixels
 from defect_perception.inference.detector import Detector, Look
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.zoom.crops import (
-    LEAST_GAIN,
     crops_of,
     is_covered,
     lead_crops,
@@ -28,16 +27,12 @@ class Zoom:
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
         self._card = detector.model.card
+        self._hardware = [x for x in self._card.components if x not in self._card.crew]
         self._frames = 0  # With a deadline.
-
-    def has_more_to_show(self, picture: Picture) -> bool:
-        return Letterbox.fit(picture.size, self.detector.canvas).scale * LEAST_GAIN <= 1
 
     def detect(
         self, picture: Picture, min_score: float = 1.0, within_s: float = math.inf
     ) -> Detections:
-        if not self.has_more_to_show(picture):
-            return self.detector.detect(picture, min_score)
         picture = DecodedOnce.of(picture)
         with self.detector.timer.stage("decode_in_full"):
             pixels = picture.bgr(*picture.size)
@@ -58,7 +53,7 @@ class Zoom:
             return self.detector.passing(fused(looks, self._card.suppression), min_score)
 
     def components(self, found: Detections) -> Detections:
-        is_worth = found.having(self._card.components) & (found.scores >= _WORTH_A_LOOK)
+        is_worth = found.having(self._hardware) & (found.scores >= _WORTH_A_LOOK)
         return found[is_worth.nonzero()[0][:_MOST_COMPONENTS]]
 
     def crops_for(

@@ -12,7 +12,7 @@ from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import groups
 
 # An object's width in the network's pixels, and how well the network sees it at that size.
-_SIZES, _SIGHT = (6, 20), (0.02, 1.0)
+_SIZES, _SIGHT = (6, 20, 40, 110), (0.02, 1.0, 1.0, 0.08)
 _EDGE_PX = 3
 
 

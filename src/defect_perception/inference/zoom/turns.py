@@ -69,7 +69,7 @@ class Turns:
         self._gap_s, self._began_at = min(now - self._began_at, _LONGEST_GAP_S), now
         is_alone = self._gap_s - self._spent_s > _ALONE_AFTER_S
         self._last, self._spent_s = None, 0.0
-        if is_alone or not self._zoom.has_more_to_show(picture):
+        if is_alone:
             self._components = []
             return self._zoom.detect(picture, within_s=self._share * self._gap_s)
         whole = self._detector.look_at_frame(picture, 1.0)
