@@ -1,7 +1,8 @@
 """What several benchmarks share."""
 
-import os
+import re
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,12 +19,16 @@ def peer_command():
 
 def timed(*command):
     """Seconds, and the peak of resident memory in MB."""
-    started = time.perf_counter()
-    process = subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    errors = process.stderr.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, errors
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+    started, peak_kib = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(map(str, command), stdout=log, stderr=log)
+        while process.poll() is None:  # wait4's own figure would start from this process's size.
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
+            time.sleep(0.01)
+        log.seek(0)
+        assert process.returncode == 0, log.read().decode()
+    return time.perf_counter() - started, peak_kib * 1024 / 1e6
 
 
 def save_jpeg(path, pixels, quality=95):

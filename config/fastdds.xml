@@ -5,7 +5,7 @@
 
     export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix defect_perception)/share/defect_perception/config/fastdds.xml
 
-  Our nodes load it by themselves, unless that variable names another.
+  Our nodes load fastdds_node.xml in its place, unless that variable names a profile of your own.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>

@@ -1,8 +1,13 @@
-"""Finds the models and configuration that ship with the package."""
+"""Finds the models and configuration that ship with the package, and our cache."""
 
+import os
 from pathlib import Path
 
 from defect_perception.errors import UserError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "defect_perception"
 
 
 def share_folder() -> Path:

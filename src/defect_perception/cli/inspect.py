@@ -141,8 +141,7 @@ def _inspect(
                         write_depth(
                             recorder.folder, event.source, isinstance(event, Photo), relative
                         )
-                if alerts := pipeline.geotag(event, found, glances):
-                    recorder.store(alerts)
+                recorder.store_soon(pipeline.geotag(event, found, glances))
                 yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
         if progress.reused:
             note(f"resumed: {progress.reused} frames had been done by an earlier run")

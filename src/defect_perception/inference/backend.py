@@ -45,4 +45,4 @@ def open_backend(
         from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
     except ImportError as error:
         raise BackendError(f"ONNX Runtime cannot run here: {error}") from error
-    return OnnxRuntimeBackend(model.graph, threads)
+    return OnnxRuntimeBackend(model.graph, threads, model.card.sha256)

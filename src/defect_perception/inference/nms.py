@@ -1,6 +1,5 @@
 """EIoU-NMS, equation 17 of the distilled-YOLO paper."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -7,14 +7,15 @@ import onnxruntime
 
 from defect_perception.errors import ModelError
 from defect_perception.inference.backend import Arrays
-from defect_perception.inference.precision import widen_to_fp32
+from defect_perception.inference.precision import cached_fp32, widen_to_fp32
 
 _MOST_USEFUL_THREADS = 4
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
 class OnnxRuntimeBackend:
-    def __init__(self, graph: bytes, threads: int = 0) -> None:
+    def __init__(self, graph: bytes, threads: int = 0, checksum: str = "") -> None:
+        """With the graph's `checksum`, its FP32 form is cached."""
         threads = threads or min(len(os.sched_getaffinity(0)), _MOST_USEFUL_THREADS)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -22,7 +23,9 @@ class OnnxRuntimeBackend:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
             self._session = onnxruntime.InferenceSession(
-                widen_to_fp32(graph), options, providers=["CPUExecutionProvider"]
+                cached_fp32(graph, checksum) if checksum else widen_to_fp32(graph),
+                options,
+                providers=["CPUExecutionProvider"],
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise ModelError(f"ONNX Runtime cannot load the model's graph: {error}") from error

@@ -18,6 +18,8 @@ from defect_perception.memory import keep_freed_memory
 from defect_perception.resources import share_folder
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+_SWITCH_S = 2e-4  # By default a frame could wait 5 ms for any other thread, again and again.
+_FOR_CAMERAS, _FOR_NODES = "fastdds.xml", "fastdds_node.xml"
 
 
 class StartAnew(Exception):
@@ -25,12 +27,14 @@ class StartAnew(Exception):
 
 
 @contextmanager
-def ros_context(arguments: list[str]) -> Iterator[None]:
+def ros_context(arguments: list[str], profile: str = _FOR_CAMERAS) -> Iterator[None]:
     """rclpy with our DDS profile, unless the user has one, and with signals left to the caller."""
     # On Humble, a profile's UDP transport would escape ROS_LOCALHOST_ONLY.
     is_confined = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
-    if not (is_confined or any(map(os.environ.get, _PROFILE_VARIABLES))):
-        os.environ[_PROFILE_VARIABLES[0]] = str(share_folder() / "config" / "fastdds.xml")
+    config = share_folder() / "config"
+    given = {os.path.realpath(x) for x in filter(None, map(os.environ.get, _PROFILE_VARIABLES))}
+    if not is_confined and given <= {os.path.realpath(config / _FOR_CAMERAS)}:
+        os.environ |= dict.fromkeys(_PROFILE_VARIABLES, str(config / profile))
     keep_freed_memory()
     try:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
@@ -50,7 +54,8 @@ def steady_timer(node: Node, report: Callable[[], None]) -> None:
 def run_node(create: Callable[[], Node]) -> None:
     """Spins until SIGINT or SIGTERM. ROS outlives the node, so its last words get out."""
     try:
-        with ros_context(sys.argv):
+        with ros_context(sys.argv, _FOR_NODES):
+            sys.setswitchinterval(_SWITCH_S)
             node = create()
             stop = threading.Event()
             for number in (signal.SIGINT, signal.SIGTERM):

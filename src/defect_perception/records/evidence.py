@@ -1,5 +1,6 @@
 """The two pictures that show a defect to a crew, and a third without marks, to train on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -7,11 +8,12 @@ import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
+from defect_perception.inspection.alert import Alert
 from defect_perception.pictures import resize
 
 _CLOSE_UP_PX, _CONTEXT_PX = 360, 640
 _CLOSE_UP_IN_BOXES, _LEAST_CLOSE_UP_PX = 3.5, 160
-_SAMPLE_PX, _SAMPLE_IN_BOXES, _LEAST_SAMPLE_PX = 1280, 30, 640
+_SAMPLE_PX, _SAMPLE_IN_BOXES, _LEAST_SAMPLE_PX = 960, 25, 640
 _MARK_BGR = (40, 40, 255)
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 78]
 _SAMPLE_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 88]
@@ -28,15 +30,27 @@ class Evidence(NamedTuple):
     sample: Sample | None = None
 
 
-def make_evidence(picture: Picture, box: list[float], beside: Detections | None) -> Evidence:
-    pixels = picture.bgr(*picture.size)
-    corners = np.reshape(box, (2, 2))
-    side = max(_LEAST_CLOSE_UP_PX, _CLOSE_UP_IN_BOXES * np.ptp(corners, axis=0).max())
-    crop, start = _around(pixels, corners, (side, side))
-    close_up = _marked(crop, corners - start, _CLOSE_UP_PX)
-    return Evidence(
-        close_up, _marked(pixels, corners, _CONTEXT_PX), _sample(pixels, corners, beside)
-    )
+def make_evidence(picture: Picture, alerts: Sequence[Alert]) -> dict[str, Evidence]:
+    """For the alerts that one frame shows."""
+    pixels, evidence = picture.bgr(*picture.size), {}
+    scale = _CONTEXT_PX / max(picture.size)
+    small = _fitted(pixels, _CONTEXT_PX)
+    for alert in alerts:
+        corners = np.reshape(alert.box, (2, 2))
+        side = max(_LEAST_CLOSE_UP_PX, _CLOSE_UP_IN_BOXES * np.ptp(corners, axis=0).max())
+        crop, start = _around(pixels, corners, (side, side))
+        evidence[alert.id] = Evidence(
+            _marked(crop, corners - start, _CLOSE_UP_PX),
+            _marked(small, corners * scale, _CONTEXT_PX),
+            _sample(pixels, corners, alert.beside),
+        )
+    return evidence
+
+
+def _fitted(pixels: Pixels, long_side: int) -> Pixels:
+    scale = long_side / max(pixels.shape[:2])
+    width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
+    return resize(pixels, width, height)
 
 
 def _around(pixels: Pixels, corners: Pixels, most: tuple[float, float]) -> tuple[Pixels, Pixels]:
@@ -50,8 +64,8 @@ def _sample(pixels: Pixels, corners: Pixels, beside: Detections | None) -> Sampl
     """As much of the frame as leaves the defect large enough to learn from."""
     side = max(_LEAST_SAMPLE_PX, _SAMPLE_IN_BOXES * np.ptp(corners, axis=0).max())
     crop, start = _around(pixels, corners, (side, side * 0.6))
-    scale = min(1.0, _SAMPLE_PX / max(crop.shape))
-    width, height = (max(1, round(each * scale)) for each in crop.shape[1::-1])
+    long_side = min(_SAMPLE_PX, max(crop.shape[:2]))
+    scale = long_side / max(crop.shape[:2])
     own = corners.ravel().tolist()
     others = [(label, box) for label, _, box in (beside.rows() if beside else []) if box != own]
     objects = [
@@ -59,14 +73,13 @@ def _sample(pixels: Pixels, corners: Pixels, beside: Detections | None) -> Sampl
         for label, box in [("", own), *others]
     ]
     return Sample(
-        cv2.imencode(".jpg", resize(crop, width, height), _SAMPLE_JPEG)[1].tobytes(), objects
+        cv2.imencode(".jpg", _fitted(crop, long_side), _SAMPLE_JPEG)[1].tobytes(), objects
     )
 
 
 def _marked(pixels: Pixels, corners: Pixels, long_side: int) -> bytes:
     scale = long_side / max(pixels.shape[:2])
-    width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
-    marked = resize(pixels, width, height).copy()
+    marked = _fitted(pixels, long_side).copy()
     # Outside the box, so that the mark hides nothing of the defect.
     first, last = (corners * scale + [[-4], [4]]).round().astype(int).tolist()
     cv2.rectangle(marked, first, last, (255, 255, 255), 4)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class Recorder:
         self._record: Record | None = None
         self._unsaved: list[Alert] = []
         self._evidence: dict[str, Evidence] = {}
-        self._path_saved = 0
+        self._path_saved, self._stored_at = 0, 0.0
         pipeline.geotagger.alerting.inspection_id = inspection_id
         models = pipeline.models
         model = models.main.model
@@ -71,10 +72,16 @@ class Recorder:
             geotagger.coverage.restore(about.get("coverage", {}))
         return alerts
 
+    def store_soon(self, alerts: Sequence[Alert]) -> None:
+        """Offline nobody waits for an alert, and one write a second is enough."""
+        self._take(alerts)
+        if self._unsaved and time.monotonic() - self._stored_at > 1:
+            self.store()
+
     def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
         """Returns once the alerts are on disk, or raises RecordError."""
-        self._unsaved += [alert.without_picture() for alert in alerts]
-        self._evidence |= {alert.id: shown for alert in alerts if (shown := _evidence(alert))}
+        self._take(alerts)
+        self._stored_at = time.monotonic()
         geotagger = self._pipeline.geotagger
         world = geotagger.alerting.world
         self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
@@ -126,6 +133,13 @@ class Recorder:
             (self.folder / RECORD_FILE).unlink()
             self.folder.rmdir()
 
+    def _take(self, alerts: Sequence[Alert]) -> None:
+        self._unsaved += [alert.without_picture() for alert in alerts]
+        for picture, shown in groupby(alerts, key=lambda alert: alert.picture):
+            with suppress(InputError):
+                if picture:
+                    self._evidence |= make_evidence(picture, list(shown))
+
     def _open(self) -> Record:
         if self._record is None:
             try:
@@ -134,9 +148,3 @@ class Recorder:
                 raise RecordError(f"cannot create {self.folder}: {error.strerror}") from error
             self._record = Record(self.folder / RECORD_FILE, create=True)
         return self._record
-
-
-def _evidence(alert: Alert) -> Evidence | None:
-    with suppress(InputError):
-        return make_evidence(alert.picture, alert.box, alert.beside) if alert.picture else None
-    return None

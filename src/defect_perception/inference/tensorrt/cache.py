@@ -1,7 +1,6 @@
 """Keeps built engines, which load only on the TensorRT version and the GPU that built them."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +14,7 @@ from defect_perception.inference.model_store import Card, Model
 from defect_perception.inference.precision import widen_to_fp32
 from defect_perception.inference.probes import disagreement
 from defect_perception.inference.tensorrt.builder import ProgressCallback, build_engine
+from defect_perception.resources import cache_folder
 
 _STRONG, _WEAK, _FP32 = "strongly typed FP16", "weakly typed FP16", "FP32"
 
@@ -64,5 +64,4 @@ def _path(model: Model[Card], *key: str) -> Path:
     digest = hashlib.sha256(
         "\n".join([model.card.sha256, str(model.card.probes), *key]).encode()
     ).hexdigest()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "defect_perception" / "checked-engines" / f"{digest[:24]}.engine"
+    return cache_folder() / "checked-engines" / f"{digest[:24]}.engine"
