@@ -1,4 +1,4 @@
-.PHONY: env test lint demo
+.PHONY: env test test-oldest lint demo
 
 RUN := . .venv/bin/activate && ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST
 
@@ -20,6 +20,12 @@ lint: env
 
 test: lint
 	$(RUN) pytest
+
+# Without ROS or torch, on the oldest libraries. PYTHON names a Python 3.10.
+test-oldest:
+	$(or $(PYTHON),python3.10) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet -r requirements/oldest.txt -e .
+	.venv-oldest/bin/pytest test/test_geometry.py test/test_pictures.py test/test_pose_logs.py
 
 demo: .venv/.runtime
 	@$(RUN) defect-perception demo $(if $(PHOTOS),--photos "$$PHOTOS")

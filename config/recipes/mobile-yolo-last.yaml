@@ -1,4 +1,4 @@
-# The last stage of the shipped model: gentler, and mostly on real strings.
+# The last of its early stages: gentler, and mostly on real strings.
 base: mobile-yolo.yaml
 shares: {insulators: 1.1, rendered: 0.35}
 learning_rate: 0.0012

@@ -1,4 +1,4 @@
-# How the shipped mobile-yolo is trained. Each folder is relative to `train --data`.
+# The early stages of the shipped mobile-yolo. Each folder is relative to `train --data`.
 architecture: mobile-yolo
 labels: [insulator, broken_insulator, flashover, bird_nest, foreign_object]
 components: [insulator]

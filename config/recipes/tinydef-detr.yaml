@@ -1,4 +1,4 @@
-# How the shipped tinydef-detr is trained, with `--start mobile-yolo` for its backbone.
+# The first stage of the shipped tinydef-detr, with `--start mobile-yolo` for its backbone.
 base: depth-yolo.yaml
 architecture: tinydef-detr
 depth_model: ""

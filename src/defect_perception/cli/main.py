@@ -1,6 +1,7 @@
 """The entry point: the list of commands, and how errors reach the user."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -59,6 +60,8 @@ for command in (
 
 def main() -> None:
     keep_freed_memory()
+    if isinstance(sys.stdout, TextIOWrapper):  # A tower's name may not fit the terminal's locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UserError, OSError) as error:
