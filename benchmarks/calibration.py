@@ -14,7 +14,7 @@ from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.sensors import GPS, Sensors
 
 
-def main(first_seed: int = 4000, flights: int = 5):
+def main(first_seed: int = 4100, flights: int = 5):
     outcomes = {gps: [] for gps in GPS}
     for seed in range(first_seed, first_seed + flights):
         flight, rng = Orbit(Scene(seed, 1)), np.random.default_rng(seed)

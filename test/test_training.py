@@ -1,6 +1,7 @@
 """`train` and `export`."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,9 +21,11 @@ from defect_perception.training import export
 from defect_perception.training.batches import BatchSampler
 from defect_perception.training.checkpoint import Checkpoint, RunState
 from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.detection_task import DetectionTask
 from defect_perception.training.fine_tuning import recipe_for
 from defect_perception.training.graph import Deployed
+from defect_perception.training.pasting import cut_patches, pasted
 from defect_perception.training.plan import plan_run
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import earlier_checkpoint, open_trainer
@@ -76,7 +79,9 @@ def take_steps(trainer, count, done=None):
     ]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("config/recipes/*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("config/recipes/*.yaml")), ids=lambda path: path.name
+)
 def test_each_shipped_recipe_credits_its_sets(path):
     assert all(entry.credit and entry.licence for entry in read_recipe(path).sets)
 
@@ -130,8 +135,44 @@ def test_a_run_learns_resumes_exports_and_teaches(squares, planned, tmp_path, mo
     real_export, untrained = export.export_graph, Deployed(build_network("mobile-yolo", 1))
     monkeypatch.setattr(export, "export_graph", lambda _, form: real_export(untrained, form))
     with pytest.raises(ModelError, match="disagrees"):
-        export.export_detector(Checkpoint.load(tmp_path), tmp_path / "wrong")
+        export.export_detector(Checkpoint.load(tmp_path), tmp_path / "wrong", [])
     assert not (tmp_path / "wrong").exists()
+
+
+def test_relearning_takes_a_label_from_the_shipped_network_and_keeps_the_others(squares, tmp_path):
+    shutil.copytree(squares / "squares", tmp_path / "own")
+    layout = {"train": "train/images", "val": "val/images", "names": ["flashover"]}
+    (tmp_path / "own/data.yaml").write_text(yaml.safe_dump(layout))
+    recipe, sets, start = plan_run(tmp_path / "own", None, None, None, [], True, True, print)
+    weights = Weights.of_run(open_trainer(recipe, tmp_path, sets, Team(), start=start).checkpoint())
+    assert sorted(weights.labels) == sorted(start.labels)
+    image = torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
+    before, (old, new) = (
+        start.network()(image).logits[0],
+        weights.network()(image).logits[0].chunk(2),
+    )
+    for label in start.labels:
+        column, expected = weights.labels.index(label), before[:, start.labels.index(label)]
+        answers, silent = (new, old) if label == "flashover" else (old, new)
+        assert torch.allclose(answers[:, column], expected) and silent[:, column].max() < -20
+
+
+def test_pasted_defects_have_their_boxes_and_sound_pieces_have_none(data):
+    photos = read_dataset(data / "insulators").split("train")[:20]
+    patches, rng = cut_patches(photos, ["insulator"]), np.random.default_rng(0)
+    assert {patch.label for patch in patches} >= {None, "broken"}
+    grey, changed = np.full((360, 640, 3), 7, np.uint8), 0
+    string = LabelledPhoto(Path(), np.float32([[280, 10, 360, 350]]), ("insulator",), (640, 360))
+    for patch in patches:
+        image, photo = pasted(rng, grey, string, patch, ["insulator"])
+        if len(where := np.argwhere((image != grey).any(axis=2))[:, ::-1]):
+            changed += 1
+            assert photo.labels[1:] == ((patch.label,) if patch.label else ())
+            middle = (where.min(axis=0) + where.max(axis=0)) / 2
+            assert not patch.label or photo.boxes[1].reshape(2, 2).mean(axis=0) == pytest.approx(
+                middle, abs=4
+            )
+    assert changed > 20
 
 
 def test_the_papers_detr_trains_by_its_recipe_and_builds_an_engine(squares, planned):
@@ -170,7 +211,7 @@ def test_a_users_folder_becomes_a_model_that_keeps_the_shipped_labels(simulated,
         cv2.imwrite(str(photos / f"{index}.jpg"), cv2.circle(image, (x, y), 20, (20, 70, 220), -1))
         (photos / f"{index}.txt").write_text(f"0 {x / 640} {y / 360} {40 / 640} {40 / 360}")
 
-    plan = plan_run(photos, None, None, None, [], True, print)
+    plan = plan_run(photos, None, None, None, [], True, False, print)
     trainer = open_trainer(plan.recipe, photos, plan.sets, Team(), start=plan.start)
     take_steps(trainer, 70)
     trainer.state.seconds = 60.0

@@ -18,7 +18,7 @@ _POSE_SETTINGS = (
     *("calibration_file", "camera_mount", "gimbal_frame", "lever_arm_m", "time_offset_s"),
     *("mount_roll_deg", "mount_pitch_deg", "mount_yaw_deg", "gps_error_m"),
 )
-_GOOD_S, _GOOD_DEG = 0.02, 0.6
+_GOOD_S, _GOOD_DEG = 0.02, 0.8
 _USELESS_S, _USELESS_DEG = 0.2, 6.0
 
 

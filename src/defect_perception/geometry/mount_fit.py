@@ -18,7 +18,10 @@ from defect_perception.geometry.arrays import Floats, lengths
 # 1-sigma errors of the sensors: from one sample to the next, then slow ones and their time.
 _ATTITUDE = math.radians(0.08), math.radians(0.25), 5.0
 _POSITION_NOISE_M, _LEVER_ARM_M, _RTK_SIGMA_M = 0.02, 0.1, 0.1
-_PRIORS = np.array([math.radians(30)] * 3 + [0.5, math.radians(2)])  # Mount, delay and compass.
+# The unknowns that all frames share. An error in the lever arm would otherwise pass for yaw.
+_MOUNT, _DELAY, _COMPASS, _LEVER_ARM = slice(0, 3), 3, 4, slice(5, 7)
+_PRIORS = np.array([math.radians(30)] * 3 + [0.5, math.radians(2)] + [_LEVER_ARM_M] * 2)
+_CREEP, _CREEP_S = math.radians(0.25), 0.0015  # Features creep alike, which the fit cannot see.
 _FIRST_NEARNESS, _NEARNESS_SIGMA = 1 / 25, 1.0
 _ROUNDS, _OUTLIER_SIGMAS, _SETTLED = 60, 2.0, 0.02
 
@@ -39,7 +42,6 @@ class MountFit(NamedTuple):
     turn_sigma: Floats  # Radians about its axes.
     delay_s: float  # To add to the stamps.
     delay_sigma_s: float
-    compass: float  # Radians to add to the heading.
     miss: float  # The median, in radians.
 
 
@@ -47,44 +49,56 @@ def fit_mount(
     times: Floats, sensed: Sensed, seen: Sightings, gps_sigma_m: float, pixel: float
 ) -> MountFit:
     """`pixel` is the angle by which a feature is expected to miss."""
-    count = len(times)
-    position_noise = _POSITION_NOISE_M, gps_sigma_m, 1.5 if gps_sigma_m < _RTK_SIGMA_M else 30.0
-    of_turn, of_place = (
-        _whitener(times, *_ATTITUDE, 0),
-        _whitener(times, *position_noise, _LEVER_ARM_M),
-    )
-    bundle = _Bundle(seen, *sensed(0.0))
-    turn, rest = np.eye(3), np.zeros(2)  # The delay and the compass.
+    count, shared_count = len(times), len(_PRIORS)
+    drift_s = 1.5 if gps_sigma_m < _RTK_SIGMA_M else 30.0
+    of_turn = _whitener(times, *_ATTITUDE, 0)
+    of_place = _whitener(times, _POSITION_NOISE_M, gps_sigma_m, drift_s, _LEVER_ARM_M)
+    bundle, shared = _Bundle(seen, *sensed(0.0)), np.zeros(shared_count)
     for done in range(_ROUNDS):
         sigma = max(pixel, 0.02 * 0.6**done)  # At first, nothing fits.
         information, pull, finish = bundle.equations(sigma)
-        information, pull = np.pad(information, (0, 5)), np.pad(pull, (0, 5))
-        places, turns = sensed(rest[0])
-        turns = Rotation.from_rotvec([0, 0, rest[1]]).as_matrix() @ turns @ turn
+        information, pull = (np.pad(each, (0, shared_count)) for each in (information, pull))
+        places, turns = sensed(shared[_DELAY])
+        turn = Rotation.from_rotvec(shared[_MOUNT]).as_matrix()
+        turns = Rotation.from_rotvec([0, 0, shared[_COMPASS]]).as_matrix() @ turns @ turn
+        right = turns[:, :, 0] * (1, 1, 0)
+        arm_axes = np.dstack([right, np.cross((0, 0, 1), right)])
+
+        # For each frame, how far its turn and place are from the sensors', and what would mend it.
         apart = Rotation.from_matrix(bundle.turns @ turns.transpose(0, 2, 1)).as_rotvec()
-        spin, speed = bundle.rates(times)
-        for axis in range(3):
-            of_mount = np.column_stack([turns[:, axis], spin[:, axis], np.full(count, axis == 2)])
-            of_delay = np.outer(speed[:, axis], [0, 0, 0, 1, 0])
-            for first, whiten, shared, miss in (
-                (axis, of_turn, of_mount, apart[:, axis]),
-                (3 + axis, of_place, of_delay, (bundle.places - places)[:, axis]),
-            ):
-                columns = np.r_[first : 6 * count : 6, 6 * count : 6 * count + 5]
-                rows = np.hstack([whiten, -whiten @ shared])
-                information[np.ix_(columns, columns)] += rows.T @ rows
-                pull[columns] -= rows.T @ (whiten @ miss)
-        information[-5:, -5:] += np.diag(_PRIORS**-2)
-        pull[-5:] -= np.r_[Rotation.from_matrix(turn).as_rotvec(), rest] / _PRIORS**2
+        misses = np.hstack([apart, bundle.places - places - arm_axes @ shared[_LEVER_ARM]])
+        slopes = np.zeros((count, 6, shared_count))
+        slopes[:, :3, _MOUNT], slopes[:, 2, _COMPASS], slopes[:, 3:, _LEVER_ARM] = (
+            turns,
+            1,
+            arm_axes,
+        )
+        slopes[..., _DELAY] = np.hstack(bundle.rates(times))
+        for axis, whiten in enumerate([of_turn] * 3 + [of_place] * 3):
+            columns = np.r_[axis : 6 * count : 6, 6 * count : len(pull)]
+            rows = np.hstack([whiten, -whiten @ slopes[:, axis]])
+            information[np.ix_(columns, columns)] += rows.T @ rows
+            pull[columns] -= rows.T @ (whiten @ misses[:, axis])
+        information[6 * count :, 6 * count :] += np.diag(_PRIORS**-2)
+        pull[6 * count :] -= shared / _PRIORS**2
 
         factor = cho_factor(information)
-        step = cho_solve(factor, pull)
-        sigmas = np.sqrt(cho_solve(factor, np.eye(len(step), 5, 5 - len(step)))[-5:].diagonal())
-        finish(step[:-5])
-        turn, rest = turn @ Rotation.from_rotvec(step[-5:-2]).as_matrix(), rest + step[-2:]
-        if sigma == pixel and (np.abs(step[-5:]) < _SETTLED * sigmas).all():
+        of_frames, step = np.split(cho_solve(factor, pull), [6 * count])
+        covariance = cho_solve(factor, np.eye(len(pull), shared_count, -6 * count))[6 * count :]
+        sigmas = np.sqrt(covariance.diagonal())
+        finish(of_frames)
+        shared += step
+        shared[_MOUNT] = (
+            Rotation.from_matrix(turn) * Rotation.from_rotvec(step[_MOUNT])
+        ).as_rotvec()
+        if sigma == pixel and (np.abs(step) < _SETTLED * sigmas).all():
             break
-    return MountFit(turn, sigmas[:3], rest[0], sigmas[3], rest[1], bundle.miss)
+    turn_sigma, delay_sigma_s = (
+        np.hypot(sigmas[_MOUNT], _CREEP),
+        math.hypot(sigmas[_DELAY], _CREEP_S),
+    )
+    turn = Rotation.from_rotvec(shared[_MOUNT]).as_matrix()
+    return MountFit(turn, turn_sigma, shared[_DELAY], delay_sigma_s, bundle.miss)
 
 
 def _whitener(times: Floats, noise: float, drift: float, drift_s: float, offset: float) -> Floats:
