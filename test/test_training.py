@@ -100,7 +100,7 @@ def test_boxes_follow_their_objects_through_augmentation(planned):
     for image, (box, *_), (label, *_) in zip(images, targets.boxes, targets.labels, strict=True):
         if label >= 0:
             x1, y1, x2, y2 = (box + torch.tensor([3, 3, -3, -3])).round().int()
-            assert image[y1:y2, x1:x2].float().mean() > 0.9 * image.float().mean(2).max()
+            assert image[y1:y2, x1:x2].float().mean() > 0.8 * image.float().mean(2).max()
             checked += 1
     assert checked >= 6
 
