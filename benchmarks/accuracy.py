@@ -16,12 +16,17 @@ from common import ROOT, save_jpeg, timed
 from defect_perception.cli.console import print_table
 from defect_perception.inference.model_store import load_model
 from defect_perception.records.detections_log import read_detections
+from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.labels import true_box
+from defect_perception.simulation.renderer import Renderer
+from defect_perception.simulation.scene import Scene
 from defect_perception.training import degradations
 from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.evaluation import score
 from defect_perception.training.pasting import cut_patches, pasted
 
-ON_IT = 0.3
+ON_IT, RENDERED_DISC_PX = 0.3, 39
 MISSING_DISC = ("flights/tower-orbit/DJI_0033.JPG", (1895, 1210))
 # Lengths count in pixels of a photo that is 640 wide.
 WEATHER = {
@@ -203,11 +208,27 @@ def by_disc_size(judge, photos):
     """Level and hanging strings, shrunk into a 1080p frame. A box is as wide as a disc."""
     faulty = (p for p in photos if len(boxes_of(p, False)) and len(boxes_of(p, True)) == 1)
     sides = {p: np.diff(boxes_of(p, True).reshape(2, 2), axis=0) for p in faulty}
-    widths, rows = {p: s.min() for p, s in sides.items() if s.max() > 2 * s.min() >= 128}, []
-    for disc_px in (12, 16, 24, 32, 48, 64):
-        shrunk = (resized(p, disc_px / width, (1920, 1080)) for p, width in widths.items())
-        rows.append((disc_px, share([each.any() for each in judge.hits(*judge.inspect(shrunk))])))
-    print_table(("a disc's px", "chipped or scorched strings found"), rows)
+    real = {p: s.min() for p, s in sides.items() if s.max() > 2 * s.min() >= 128}
+    with tempfile.TemporaryDirectory() as folder:
+        sets, rows = (real, dict.fromkeys(missing_discs(Path(folder)), RENDERED_DISC_PX)), []
+        for disc_px in (16, 24, 32, 48, 64, 96):
+            shrunk = ((resized(p, disc_px / w, (1920, 1080)) for p, w in x.items()) for x in sets)
+            hits = (judge.hits(*judge.inspect(photos)) for photos in shrunk)
+            rows.append((disc_px, *(share([each.any() for each in own]) for own in hits)))
+    print_table(("a disc's px", "real chips and scorches", "rendered missing discs"), rows)
+
+
+def missing_discs(folder):
+    """Abeam of each tower."""
+    for seed in range(7000, 7006):
+        renderer = Renderer(flight := Flight(Scene(seed, 3)))
+        for index, tower in enumerate(flight.scene.towers):
+            shots = [shot for shot in flight.shots() if shot.tower == index]
+            shot = shots[len(shots) // 2]
+            broken = [each for each in tower.defects if each.label == "broken_insulator"]
+            path = save_jpeg(folder / f"{seed}-{index}.jpg", renderer.render(shot))
+            boxes = np.float32([true_box(broken[0], shot, flight.camera)])
+            yield LabelledPhoto(path, boxes, ("broken_insulator",), flight.camera.size)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@
     # The towers, as CSV, GeoJSON or KML.
     assets: ""
     # A tower is seen well if a 255 mm disc spans this many pixels.
-    least_disc_px: 20.0
+    least_disc_px: 24.0
 
     # Each flight gets a folder in here, below the node's namespace.
     record_dir: ~/inspections

@@ -24,7 +24,8 @@ _MOST_VIEWS, _WELL_FOUNDED_VIEWS = 40, 8
 _NEW_VIEW_COSINE = np.cos(np.radians(0.1))
 _STEADY_S, _STEADY_SHARE = 0.95, 0.6
 _AWAITING_DEPTH, _MOST_RANGES = 150, 9  # Sightings: a slow model takes seconds.
-_SURE_SCORE = 0.75
+_SURE_SCORE, _LIKELY_SCORE = 0.75, 0.6
+_DOUBTFUL_S = 2.0  # How long one that is never likely must stay.
 _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
 
@@ -46,7 +47,7 @@ class Track:
         self.hits = 0
         self.in_still = False
         self.is_steady = False  # Stays true once it has been.
-        self.sure_hits = 0
+        self.sure_hits, self._top_score = 0, 0.0
         self._recent: deque[tuple[float, int]] = deque()  # Time and frame of the last sightings.
         self.votes: dict[str, float] = defaultdict(float)  # The sum of each label's scores.
         self.best = Sighting(-1.0, "", [])
@@ -82,6 +83,7 @@ class Track:
         self.box, self.last_index, self.last_time = box, seen.index, seen.time
         self.in_still = seen.is_still
         self.sure_hits += score >= _SURE_SCORE
+        self._top_score = max(self._top_score, score)
         self.is_steady = self.is_steady or self._has_stayed(seen)
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
@@ -149,11 +151,12 @@ class Track:
         """A glint or a gap between two strings comes and goes with the view. A defect stays."""
         recent = self._recent
         recent.append((seen.time, seen.index))
-        while len(recent) > 1 and seen.time - recent[1][0] >= _STEADY_S:
+        needed_s = _STEADY_S if self._top_score >= _LIKELY_SCORE else _DOUBTFUL_S
+        while len(recent) > 1 and seen.time - recent[1][0] >= needed_s:
             recent.popleft()
         since, first_index = recent[0]
         frames = seen.index - first_index + 1
-        return seen.time - since >= _STEADY_S and len(recent) >= _STEADY_SHARE * frames
+        return seen.time - since >= needed_s and len(recent) >= _STEADY_SHARE * frames
 
     def _add_view(self, view: View) -> None:
         if self.last_view and self.last_view.era != view.era:
