@@ -25,6 +25,12 @@
 
   <participant profile_name="large_frames" is_default_profile="true">
     <rtps>
+      <!-- A process that starts later is often found only by our next announcement, by default in 3 s. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
         <transport_id>udp</transport_id>

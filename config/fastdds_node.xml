@@ -18,13 +18,10 @@
 
   <participant profile_name="large_frames" is_default_profile="true">
     <rtps>
-      <!-- If the first announcements are missed, the next would come 3 s later. -->
+      <!-- A process that starts later is often found only by our next announcement, by default in 3 s. -->
       <builtin>
         <discovery_config>
-          <initialAnnouncements>
-            <count>20</count>
-            <period><nanosec>150000000</nanosec></period>
-          </initialAnnouncements>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
         </discovery_config>
       </builtin>
       <userTransports>

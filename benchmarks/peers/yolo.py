@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 HOME = Path(sys.prefix)
@@ -93,14 +92,13 @@ def node(*_):
         publisher.publish(found)
 
     model = YOLO(exported(FRAME), task="detect")
-    rclpy.init()
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
     peer = rclpy.create_node("peer")
     publisher = peer.create_publisher(Detection2DArray, "detections", 10)
     newest_only = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
     peer.create_subscription(Image, "image", answer, newest_only)
     peer.create_subscription(CompressedImage, "image/compressed", answer, newest_only)
-    with suppress(rclpy.executors.ExternalShutdownException):
-        rclpy.spin(peer)
+    rclpy.spin(peer)
 
 
 def train(data, minutes, val, out):
