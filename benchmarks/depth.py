@@ -109,7 +109,7 @@ def fly(pipeline, flight, gps, pictures, caster):
         frame = Frame(picture, blank.source, blank.stamp)
         while readings and readings[0].stamp <= frame.stamp:
             pipeline.add_reading(readings.popleft())
-        if (relative := pipeline.follow_depth(frame, always=False)) is not None:
+        if (relative := pipeline.follow_depth(frame, None, always=False)) is not None:
             due[frame.stamp] = caster.depth(shot, flight.camera, relative.shape[::-1])
             if shot.time < flight.stop:
                 yield from relative_scores(relative, due[frame.stamp])
