@@ -75,6 +75,16 @@ def test_inspect_places_the_defects_and_does_so_the_same_each_time(simulated, tm
     assert np.median([match.distance_m for match in outcome.matches]) < 0.5
 
 
+def test_close_ups_show_strings_larger(tmp_path):
+    lengths = []
+    for zoom in (1, 3):
+        out = tmp_path / str(zoom)
+        assert run("simulate", "--photos", 1, "--zoom", zoom, "--out", out).returncode == 0
+        (photo,) = read_dataset(out).split("train")
+        lengths.append((photo.boxes[:, 3] - photo.boxes[:, 1]).max())
+    assert 2 < lengths[1] / lengths[0] < 4
+
+
 def test_training_photos_are_a_coco_set_with_depth(tmp_path):
     assert run("simulate", "--photos", 4, "--out", tmp_path).returncode == 0
     photos = read_dataset(tmp_path).split("train")

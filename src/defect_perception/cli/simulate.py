@@ -27,6 +27,9 @@ def simulate(
         int | None,
         typer.Option(min=1, help="Write this many training photos, with boxes and depth, instead."),
     ] = None,
+    zoom: Annotated[
+        float, typer.Option(min=1, max=6, help="For --photos: a longer lens, aimed at one object.")
+    ] = 1,
 ) -> None:
     """Render a flight along a line, as a rosbag2 with its exact truth."""
     from defect_perception.simulation.flight import Flight
@@ -40,7 +43,7 @@ def simulate(
     with progress_bar() as bar:
         if photos:
             for _ in bar.track(
-                write_training_photos(seed, photos, out), photos, description="Rendering"
+                write_training_photos(seed, photos, out, zoom), photos, description="Rendering"
             ):
                 pass
             written = f"{photos} labelled photos"

@@ -1,16 +1,18 @@
 """Rendered photos from many scenes, as a COCO set with depth maps."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from defect_perception.pictures import resize
-from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
+from defect_perception.simulation.parts import Labelled
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 
@@ -20,8 +22,8 @@ _PHOTO_SIZE, _DEPTH_SIZE = (1280, 720), (480, 270)
 _TOWERS, _PHOTOS_PER_TOWER = 3, 3
 
 
-def write_training_photos(seed: int, count: int, out: Path) -> Iterator[None]:
-    """Yields after each photo."""
+def write_training_photos(seed: int, count: int, out: Path, zoom: float = 1) -> Iterator[None]:
+    """Yields after each photo. With a `zoom`, a longer lens is aimed at one object."""
     for folder in ("images", "depth"):
         (out / folder).mkdir(parents=True)
     images: list[dict[str, Any]] = []
@@ -30,6 +32,7 @@ def write_training_photos(seed: int, count: int, out: Path) -> Iterator[None]:
     while len(images) < count:
         scene = Scene(MAX_FLIGHT_SEED + 1 + int(rng.integers(2**31)), _TOWERS)
         flight = Flight(scene)
+        flight.camera.matrix[[0, 1], [0, 1]] *= zoom
         renderer, shots = Renderer(flight), flight.shots()
         for index, tower in enumerate(scene.towers):
             caster = RayCaster(renderer.surroundings(index))
@@ -38,6 +41,8 @@ def write_training_photos(seed: int, count: int, out: Path) -> Iterator[None]:
                 : min(_PHOTOS_PER_TOWER, count - len(images))
             ]:
                 shot, name = passing[pick], f"{len(images):06}"
+                if zoom > 1:
+                    shot = _aimed(rng, shot, tower.part.objects)
                 photo = resize(renderer.render(shot), *_PHOTO_SIZE)
                 (out / f"images/{name}.jpg").write_bytes(cv2.imencode(".jpg", photo)[1].tobytes())
                 depth = caster.depth(shot, flight.camera, _DEPTH_SIZE)
@@ -62,6 +67,14 @@ def write_training_photos(seed: int, count: int, out: Path) -> Iterator[None]:
     categories = [{"id": index, "name": name} for index, name in enumerate(LABELS)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (out / "train.json").write_text(json.dumps(coco))
+
+
+def _aimed(rng: np.random.Generator, shot: Shot, objects: Sequence[Labelled]) -> Shot:
+    """At a defect three times as often as at a string."""
+    odds = np.array([1 if each.label == "insulator" else 3 for each in objects])
+    target = objects[rng.choice(len(odds), p=odds / odds.sum())].centre + rng.normal(0, 0.25, 3)
+    turn = Rotation.align_vectors([target - shot.position], [shot.rotation[:, 2]])[0]
+    return shot._replace(rotation=turn.as_matrix() @ shot.rotation)
 
 
 def _annotation(index: int, image: int, label: str, box: Any) -> dict[str, Any]:

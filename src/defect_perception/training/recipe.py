@@ -108,20 +108,24 @@ def _validated(fields: Any) -> Recipe | DepthRecipe:
 
 
 class _Variant(BaseModel):
-    """Another recipe with some fields replaced, and with other shares. A share of 0 drops a set."""
+    """Another recipe with some fields replaced, also of its sets. A share of 0 drops a set."""
 
     model_config = ConfigDict(extra="allow")
 
     base: str
     shares: dict[str, float] = {}
+    zooms: dict[str, tuple[float, float]] = {}
+    more_sets: list[TrainingSet] = []
 
     def applied(self, folder: Path) -> Recipe | DepthRecipe:
         base = read_recipe(folder / self.base).model_dump()
-        if unknown := set(self.shares) - {entry["folder"] for entry in base["sets"]}:
+        if unknown := {*self.shares, *self.zooms} - {entry["folder"] for entry in base["sets"]}:
             raise SettingError(f"{self.base} has no set {', '.join(sorted(unknown))}")
-        sets = [s | {"share": self.shares.get(s["folder"], s["share"])} for s in base["sets"]]
-        kept = [entry for entry in sets if entry["share"]]
-        return _validated(base | {"sets": kept} | (self.model_extra or {}))
+        for entry in base["sets"]:
+            entry["share"] = self.shares.get(entry["folder"], entry["share"])
+            entry["zoom"] = self.zooms.get(entry["folder"], entry["zoom"])
+        kept = [entry for entry in base["sets"] if entry["share"]]
+        return _validated(base | {"sets": kept + self.more_sets} | (self.model_extra or {}))
 
 
 def read_recipe(path: Path) -> Recipe | DepthRecipe:

@@ -15,11 +15,13 @@ from defect_perception.inference.zoom.crops import (
     lead_crops,
     packed,
     search_crops,
+    second_crops,
 )
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
 _WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
+_WORTH_A_SECOND_LOOK = 0.1
 _MOST_COMPONENTS = 64
 
 
@@ -50,7 +52,14 @@ class Zoom:
             for box in self.components(fused(looks, self._card.suppression)).boxes.tolist():
                 crops += self.crops_for(box, whole, crops)
             looks += self.look(pixels, crops, min_score, deadline)
-            return self.detector.passing(fused(looks, self._card.suppression), min_score)
+            found = fused(looks, self._card.suppression)
+            is_defect = ~found.having([*self._card.components, *self._card.crew])
+            doubtful = found.boxes[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
+            if len(doubtful) and time.monotonic() < deadline:
+                crops = second_crops(doubtful, whole, self.detector.canvas)
+                looks += self.look(pixels, crops, min_score)
+                found = fused(looks, self._card.suppression)
+            return self.detector.passing(found, min_score)
 
     def components(self, found: Detections) -> Detections:
         is_worth = found.having(self._hardware) & (found.scores >= _WORTH_A_LOOK)
