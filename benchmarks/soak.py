@@ -18,13 +18,13 @@ from std_msgs.msg import Header
 
 from defect_perception.cli.console import print_table
 from defect_perception.geometry.poses import BodyAttitude
-from defect_perception.nodes.harness import local_harness
 from defect_perception.nodes.messages import (
     camera_info_message,
     compressed_message,
     reading_message,
     time_message,
 )
+from defect_perception.nodes.trials.harness import local_harness
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.recording import render_frames
 from defect_perception.simulation.scene import Scene

@@ -15,7 +15,7 @@ import typer
 
 from common import peer_command, save_jpeg, timed
 from defect_perception.cli.console import note, print_table
-from defect_perception.nodes.bench import Load, measure_node
+from defect_perception.nodes.trials.bench import Load, measure_node
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.recording import render_frames
 from defect_perception.simulation.scene import Scene

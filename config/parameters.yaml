@@ -16,6 +16,8 @@
     depth_rate_hz: 4.0
     # auto, tensorrt or onnxruntime. auto takes TensorRT where it and a GPU are present.
     backend: auto
+    # A size such as 1920x1080, up to which frames are resized and cropped on the GPU; or "off".
+    gpu_frame: "off"
     # Threads for detection; 0 is one a core, up to 4.
     threads: 0
     # A camera's rtsp:// address, which replaces the image topics.

@@ -41,7 +41,7 @@ def ros():
 
 @pytest.fixture
 def harness(ros):
-    from defect_perception.nodes.harness import Harness
+    from defect_perception.nodes.trials.harness import Harness
 
     harness = Harness()
     yield harness

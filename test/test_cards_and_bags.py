@@ -27,7 +27,7 @@ from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.inputs import open_source
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped
-from support import features_in, lines_in, run, spot_image
+from support import features_in, lines_in, place_of, run, spot_image
 
 SPOT = spot_image((100, 200))
 JPEG = cv2.imencode(".jpg", SPOT)[1].tobytes()
@@ -188,3 +188,24 @@ def test_a_split_bag_is_read_in_order_and_a_missing_part_is_named(simulated, tmp
     assert read(bag) == (3, [])
     (bag / "metadata.yaml").write_text("relative_file_paths: [a_8.mcap, a_7.mcap]")
     assert read(bag) == (3, ["this part of the bag is missing"])
+
+
+def test_a_bag_beside_a_card_neither_hides_it_nor_is_passed_over_in_silence(tmp_path):
+    (tmp_path / "DCIM/100").mkdir(parents=True)
+    (tmp_path / "DCIM/100/a.jpg").write_bytes(JPEG)
+    (tmp_path / "flight_0.mcap").write_bytes(b"")
+    source = open_source(tmp_path, {}, "auto")
+    assert source.frame_count == 1 and "1 files of a bag" in source.notes[0]
+
+
+def test_a_photo_without_a_pose_is_put_down_to_the_tower_where_it_was_taken(spot_model, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    write_dji_photo(photos / "a.jpg", (0, 0, 25), 20, "FC550", 20, 20)
+    exif = Image.open(photos / "a.jpg").getexif()
+    exif.get_ifd(0x8825)[2] = (0, 0, -3600 * (far := place_of((0, 900, 0)))[0])
+    Image.fromarray(SPOT[..., ::-1]).save(photos / "b.jpg", exif=exif)
+    rows = ("T1,{},{}".format(*place_of((0, 15, 0))), "T2,{},{}".format(*far))
+    (towers := tmp_path / "towers.csv").write_text("\n".join(["name,lat,lon", *rows]))
+    run("inspect", photos, "--out", tmp_path, "--model", spot_model, "--assets", towers)
+    found = (each["properties"] for each in features_in(tmp_path / "alerts.geojson"))
+    assert {x["source"]: x["possible_towers"] for x in found} == {"a.jpg": ["T1"], "b.jpg": ["T2"]}

@@ -295,3 +295,15 @@ def test_a_made_split_keeps_copies_together_and_a_rare_label_in_training(tmp_pat
     assert val == held_out and 12 <= len(val) <= 24 and len(trained) + len(val) == 90
     assert not {p.path.name[:2] for p in trained} & {p.path.name[:2] for p in val}
     assert photos[6] in trained
+
+
+def test_photos_in_a_val_folder_are_not_trained_on_though_one_file_labels_all(tmp_path):
+    photos = dict.fromkeys(("train/a.jpg", "val/b.jpg"))
+    dataset = read_dataset(lay_out(tmp_path, photos | {"all.json": coco(*photos)}))
+    assert [photo.path.name for photo in dataset.scored] == ["b.jpg"]
+    assert len(dataset.split("train")) == 1
+
+
+def test_thumbnails_are_not_taken_for_photos_without_objects(tmp_path):
+    files = {"a.jpg": None, "a.txt": YOLO_BOX, "classes.txt": NAMES, "@eaDir/a.jpg/S.jpg": None}
+    assert len(read_dataset(lay_out(tmp_path, files)).split("train")) == 1

@@ -231,3 +231,11 @@ def test_noisy_flights_alert_each_defect_once(gps):
         alerts = [alert.feature() for alert in geotagger.alerting.active]
         outcome = compare(alerts, truth_features(flight.scene), gps)
         assert not outcome.missed and not outcome.false
+
+
+def test_a_defect_gets_a_picture_though_its_first_frame_could_not_be_kept():
+    aircraft, first = Aircraft().fly(HOVER[:1], defects=[]), (-5.0, 15.0, 1.0)
+    aircraft.fly(HOVER[:12], [first], gps=None, step=1 / 30)
+    aircraft.fly(np.zeros((150, 3)), [first, DEFECT], gps=None, step=1 / 30)
+    told = aircraft.told + aircraft.geotagger.conclude(end_tracks=True)
+    assert {alert.id for alert in told if alert.picture} == {"D1", "D2"}

@@ -17,8 +17,7 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from defect_perception.nodes.bag_flight import play_bag
-from defect_perception.nodes.harness import Harness
+from defect_perception.nodes import messages
 from defect_perception.nodes.messages import (
     compressed_message,
     image_message,
@@ -26,6 +25,8 @@ from defect_perception.nodes.messages import (
 )
 from defect_perception.nodes.overlay import OverlayPublisher
 from defect_perception.nodes.topics import ALERTS_QOS, LATCHED_QOS
+from defect_perception.nodes.trials.bag_flight import play_bag
+from defect_perception.nodes.trials.harness import Harness
 from defect_perception.simulation.scoring import compare
 from flying import DEFECT, PATIENCE_S, answer_to, fly_past, listen, status_of
 from support import (
@@ -334,3 +335,31 @@ def test_a_crew_model_runs_beside_the_detector_and_maps_nobody(harness, start, t
     (worker,) = (each for each in harness.alerts if each["properties"]["label"] == "no_helmet")
     assert labels == {"flashover", "no_helmet"} and worker["geometry"] is None
     assert [each.results[0].hypothesis.class_id for each in maps[-1].detections] == ["flashover"]
+
+
+def test_a_camera_that_cannot_serve_a_reliable_node_is_named(harness, start):
+    start(image_reliability="reliable")
+    harness.node.destroy_publisher(harness.publishers.pop("image"))
+    harness.node.create_publisher(Image, "image", qos_profile_sensor_data)
+    assert status_of(harness, lambda status: "image_reliability" in status.message)
+
+
+def test_frames_that_never_arrive_are_counted(harness, start):
+    start(image_reliability="reliable")
+    for index in (*range(10), *range(13, 16)):
+        header = Header(stamp=time_message(100 + index / 30))
+        harness.publishers["image"].publish(image_message(spot_image(), header))
+        assert harness.wait(PATIENCE_S, lambda: harness.answers)
+        harness.answers.clear()
+    assert status_of(
+        harness, lambda s: ("frames_missing", "3") in ((v.key, v.value) for v in s.values)
+    )
+
+
+def test_pixels_are_handed_over_as_an_array_which_ros_does_not_check_byte_by_byte(monkeypatch):
+    given = []
+    for name in ("Image", "CompressedImage"):
+        monkeypatch.setattr(messages, name, lambda data, **_: given.append(type(data)))
+    image_message(spot_image(), Header())
+    compressed_message(b"jpeg", Header())
+    assert given == [array, array]

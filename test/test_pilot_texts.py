@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from defect_perception.autopilot.briefing import tower_texts
 from defect_perception.autopilot.notice import Notice
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.errors import InputError
@@ -92,3 +93,12 @@ def beats(first, lost=()):
 )
 def test_a_text_goes_again_only_if_it_may_have_been_missed(autopilot, station, expected):
     assert told_with_heartbeats(autopilot, station, alerts=[12, 52]) == expected
+
+
+@pytest.mark.parametrize("prefix", ["Tower ", "一号线铁塔"])
+def test_no_towers_name_is_broken_or_cut(prefix):
+    names = [f"{prefix}{number}" for number in range(11, 15)]
+    texts = tower_texts(names)
+    assert [x for text in texts for x in text.split(": ")[1].split(", ")] == names
+    many = tower_texts(names * 9)
+    assert many[-1].endswith("...") and all(len(text.encode()) <= 50 for text in texts + many)

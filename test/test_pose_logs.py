@@ -143,3 +143,12 @@ def test_no_row_gives_anything_but_a_pose_or_a_message(tmp_path_factory, cells):
     path.write_text(HEADER + ";".join(cells))
     with suppress(InputError):
         assert all(math.isfinite(each.stamp) for each in read_pose_table(path)[0])
+
+
+def test_a_table_with_the_newest_row_first_gives_the_same_poses(tmp_path):
+    rows = [f"{int(START) + step // 5};{11 + step * 1e-5};48;500;0;0\n" for step in range(20)]
+    fixes = []
+    for order in (rows, rows[::-1]):
+        (tmp_path / "a.csv").write_text(HEADER + "".join(order))
+        fixes.append([each for each in read_pose_table(tmp_path / "a.csv")[0] if type(each) is Fix])
+    assert fixes[0] == fixes[1] and len(fixes[0]) == 20

@@ -18,8 +18,11 @@ from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.rest import Rest
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import Record
+from defect_perception.records.earlier_review import adopt_review
+from defect_perception.records.folder import earlier_runs
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import Settings
 from support import ROOT, features_in, place_of, run, spot_image
@@ -174,3 +177,42 @@ def test_a_kill_at_any_moment_loses_nothing_that_was_stored(spot_model, tmp_path
     record = Record(tmp_path / "inspection.sqlite")
     assert len(record.features()) >= len(stored)
     assert all(record.evidence(feature["id"]) for feature in record.features())
+
+
+def test_warnings_outlive_a_pulled_battery_and_a_second_start(spot_model, tmp_path):
+    first = Recorder(tmp_path, pipeline := Pipeline(Settings(model=str(spot_model)), print), "", "")
+    pipeline.geotagger.obstacles["no fix"] += 7
+    pipeline.geotagger.alerting.heading.misfit = 0.1
+    first.store(skipped=2)
+    second = recorder_in(tmp_path, spot_model)
+    second.resume(Record(tmp_path / "inspection.sqlite"))
+    second.finish(is_complete=True, skipped=1)
+    about = Record(tmp_path / "inspection.sqlite").about()
+    assert (about["unplaced"], about["skipped"]) == ({"no fix": 7}, 3) and about["doubt"]
+
+
+def test_decisions_outlive_a_rerun_that_was_cut_short(spot_model, tmp_path):
+    for name, count, is_complete in (
+        ("earlier-9", 2, True),
+        ("earlier-10", 1, False),
+        ("", 2, True),
+    ):
+        recorder = recorder_in(tmp_path / name, spot_model)
+        recorder.store([alert(number, source=f"{number}.jpg") for number in range(1, count + 1)])
+        recorder.finish(is_complete, skipped=0)
+    for name, number, review in ((9, 1, "confirmed"), (9, 2, "confirmed"), (10, 1, "rejected")):
+        with closing(Record(tmp_path / f"earlier-{name}/inspection.sqlite")) as record:
+            record.decide(f"D{number}", {"review": review})
+    assert adopt_review(tmp_path, earlier_runs(tmp_path)) == (2, 2)
+    decisions = Record(tmp_path / "inspection.sqlite").decisions()
+    assert [decisions[name]["review"] for name in ("D1", "D2")] == ["rejected", "confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("metres", "is_resumed", "ends"), [(0, False, False), (50, False, True), (0, True, True)]
+)
+def test_a_long_rest_ends_only_an_inspection_that_has_flown(metres, is_resumed, ends):
+    rest, here = Rest(600), Geodetic(*place_of((metres, 0, 0)))
+    assert not rest.ends_the_inspection(Geodetic(*place_of((0, 0, 0))), 0, is_resumed)
+    assert not rest.ends_the_inspection(here, 300, is_resumed)
+    assert rest.ends_the_inspection(here, 1000, is_resumed) == ends

@@ -27,7 +27,9 @@ def allowed(schema):
     if low is None:
         return schema["type"]
     above = "over " if "exclusiveMinimum" in schema else ""
-    return f"{above}{low:g} to {schema['maximum']:g}" if "maximum" in schema else f"{low:g} or more"
+    if "maximum" in schema:
+        return f"{above}{low:g} to {schema['maximum']:g}"
+    return f"over {low:g}" if above else f"{low:g} or more"
 
 
 print(INTRODUCTION)

@@ -1,5 +1,6 @@
 """What a detector found in one frame."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -50,3 +51,8 @@ class Detections:
         """Label, score and box of each, as plain Python values."""
         labels = [self.names[index] for index in self.labels]
         return list(zip(labels, self.scores.tolist(), self.boxes.tolist(), strict=True))
+
+
+def plain_label(name: str) -> str:
+    """Bird Nest and bird-nest are both bird_nest."""
+    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "_", name.casefold())

@@ -59,6 +59,10 @@ def resize(image: Pixels, width: int, height: int) -> Pixels:
     return cv2.resize(image, (width, height))
 
 
+def as_jpeg(pixels: Pixels, quality: int = 95) -> bytes:
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
 def grey_copy(picture: Picture, long_side: int) -> Pixels:
     width, height = (max(1, round(side * long_side / max(picture.size))) for side in picture.size)
     return cv2.cvtColor(picture.bgr(width, height), cv2.COLOR_BGR2GRAY)
@@ -117,6 +121,10 @@ class DecodedOnce:
             pixels = self._picture.bgr(width, height)
             if self._large is not _DROPPED:
                 self._large = pixels
+        return self.keep(pixels)
+
+    def keep(self, pixels: Pixels) -> Pixels:
+        """Takes a scaled copy, if it is the best small one so far."""
         if self._small.size < pixels.size <= _SMALL_BYTES:
             self._small = pixels
         return pixels

@@ -13,7 +13,7 @@ from defect_perception.files import read_yaml
 
 NODE_NAME = "perception"
 OFF = "off"
-_MAY_BE_OFF = ("depth", "crew_model", "zoom")
+_MAY_BE_OFF = ("depth", "crew_model", "zoom", "gpu_frame")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
 _LabelSeverity = Annotated[str, Field(pattern=r"^.+=(critical|serious|minor)$")]
@@ -46,6 +46,12 @@ class Settings(_Checked):
     backend: Literal["auto", "tensorrt", "onnxruntime"] = Field(
         default="auto",
         description="What runs the model. auto takes TensorRT where it and a GPU are present.",
+    )
+    gpu_frame: str = Field(
+        default=OFF,
+        pattern=rf"^({OFF}|[1-9][0-9]{{2,3}}x[1-9][0-9]{{2,3}})$",
+        description="A size such as 1920x1080, up to which frames are resized and cropped on the "
+        "GPU; or off.",
     )
     threads: int = Field(
         default=0,
@@ -126,6 +132,11 @@ class Settings(_Checked):
         description="Each entry is label=critical, serious or minor. Other labels are serious.",
     )
 
+    @property
+    def largest_on_gpu(self) -> tuple[int, int] | None:
+        width, _, height = self.gpu_frame.partition("x")
+        return (int(width), int(height)) if height else None
+
     def severity_of(self, label: str) -> str:
         return dict(entry.rsplit("=", 1) for entry in self.severities).get(label, "serious")
 
@@ -139,7 +150,8 @@ class InspectSettings(Settings):
         default=0.0,
         ge=-2e9,
         le=2e9,
-        description="With --poses: added to a photo's time to get UTC; -7200 for a clock at UTC+2.",
+        description="With --poses: added to a photo's time to get UTC; -7200 for a clock at UTC+2 "
+        "that writes no zone into its photos.",
     )
 
 

@@ -17,7 +17,8 @@ from defect_perception.geometry.poses import BodyAttitude, Fix
 from defect_perception.geometry.readings import Telemetered
 from defect_perception.settings import MavlinkSettings
 
-_COMPONENT, _COMPONENT_BESIDE_MAVROS = 191, 192
+_COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
+_COMPONENT_BESIDE_MAVROS = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER2
 _POLL_S = 0.02
 _LISTEN_FIRST_S = _LAST_WORDS_S = 2.0
 _ASK_AGAIN_S, _CLOCK_STEP_S = 5.0, 0.15

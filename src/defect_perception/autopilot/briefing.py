@@ -1,7 +1,6 @@
 """Tells the pilot whether the inspection runs, because silence looks like a sound line."""
 
 import math
-import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ from defect_perception.inspection.condition import Condition
 
 _SILENT_AFTER_S, _START_S = 1.4, 20.0
 _STEADY_S, _REPEAT_S = 1.0, 60.0
-_READY, _SEEN_POORLY = "Inspection READY", "Seen poorly: "
+_READY, _SEEN_POORLY, _AND_MORE = "Inspection READY", "Seen poorly: ", " ..."
 _MOST_TOWER_TEXTS = 4
 
 
@@ -31,10 +30,10 @@ class Briefing:
 
     def silence(self, now: float) -> str:
         if not self._heard:
-            return "perception has not started" * (now - self._started > _START_S)
+            return "perception has not started" if now - self._started > _START_S else ""
         # One that cannot start is silent between its attempts.
         patience = _START_S if self._heard[0].is_starting else _SILENT_AFTER_S
-        return "perception is silent" * (now - self._heard[1] > patience)
+        return "perception is silent" if now - self._heard[1] > patience else ""
 
     def tick(self, heartbeat: Any, now: float) -> None:
         words, armed = self._words(now), bool(heartbeat) and is_armed(heartbeat)
@@ -75,7 +74,19 @@ class Briefing:
     def _name_towers(self, names: Iterable[str]) -> None:
         new = list(names)
         self._towers_told.update(new)
-        listing = "".join(filter(str.isprintable, ", ".join(new)))
-        room = MAX_TEXT_BYTES - len(_SEEN_POORLY) - (len(listing.encode()) > len(listing)) * 18
-        for line in textwrap.wrap(listing, room, max_lines=_MOST_TOWER_TEXTS, placeholder=" ..."):
-            self._texts.add_warning(_SEEN_POORLY + line, mavlink.MAV_SEVERITY_WARNING)
+        for text in tower_texts(new):
+            self._texts.add_warning(text, mavlink.MAV_SEVERITY_WARNING)
+
+
+def tower_texts(names: Iterable[str]) -> list[str]:
+    """As few as hold them, with no name broken over two."""
+    texts: list[str] = []
+    for name in ("".join(filter(str.isprintable, each)) for each in names):
+        if texts and len(f"{texts[-1]}, {name}{_AND_MORE}".encode()) <= MAX_TEXT_BYTES:
+            texts[-1] += f", {name}"
+        elif len(texts) < _MOST_TOWER_TEXTS:
+            texts.append(_SEEN_POORLY + name)
+        else:
+            texts[-1] += _AND_MORE
+            break
+    return texts

@@ -8,7 +8,7 @@ from defect_perception.autopilot.link import mavlink
 _PX4_AUTO, _PX4_LOITER, _PX4_MISSION = 4, 3, 4
 _PX4_HOMEWARD = (5, 6, 9)  # Return, land and precision land.
 _COPTER_AUTO, _COPTER_HOMEWARD = 3, (6, 9, 21, 27)  # RTL, land, smart RTL and auto RTL.
-_CHANGE_MODE = 1
+_CHANGE_MODE = mavlink.MAV_DO_REPOSITION_FLAGS_CHANGE_MODE
 _HOVERING_TYPES = {
     mavlink.MAV_TYPE_QUADROTOR,
     mavlink.MAV_TYPE_HEXAROTOR,

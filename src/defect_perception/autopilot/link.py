@@ -54,11 +54,9 @@ class Link:
         messages = self._codec.parse_buffer(data) if data else None
         return [message for message in messages or () if message.get_type() != "BAD_DATA"]
 
-    def send(self, system: int, message: Any) -> int:
-        """Returns the size on the wire."""
+    def send(self, system: int, message: Any) -> None:
         self._codec.srcSystem = system
         self._codec.send(message)
-        return len(message.get_msgbuf())
 
     def write(self, packet: bytes) -> None:
         """For the codec."""

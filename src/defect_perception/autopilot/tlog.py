@@ -10,7 +10,7 @@ from defect_perception.files import read_bytes
 from defect_perception.geometry.readings import Telemetered
 
 _MOST_MB, _MOST_JUNK_BYTES = 300, 2_000_000
-_STAMP_BYTES, _SIGNATURE_BYTES = 8, 13
+_STAMP_BYTES, _SIGNATURE_BYTES = 8, mavlink.MAVLINK_SIGNATURE_BLOCK_LEN
 _FRAMING_BYTES = {mavlink.PROTOCOL_MARKER_V1: 8, mavlink.PROTOCOL_MARKER_V2: 12}
 
 

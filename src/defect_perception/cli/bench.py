@@ -38,15 +38,15 @@ def bench(
     nv12: Annotated[bool, typer.Option(help="Send NV12 in place of raw bgr8.")] = False,
 ) -> None:
     """Measure how the node keeps up with a camera here, and `inspect` with photos."""
-    from defect_perception.nodes.bench import Load, measure_node
+    from defect_perception.nodes.trials.bench import Load, measure_node
 
     if nv12 and (jpeg or width % 2 or height % 2):
         raise SettingError("--nv12 needs an even size, and no --jpeg")
     encoding = "jpeg" if jpeg else "nv12" if nv12 else "bgr8"
     pixels = _bench_frames(frames, width, height)
-    result = measure_node(
-        settings.model_dump(mode="json"), Load(pixels, encoding, rate, seconds, watched)
-    )
+    # The bench is the camera, whichever one the aircraft has.
+    parameters = settings.model_dump(mode="json", exclude={"stream", "image_transport"})
+    result = measure_node(parameters, Load(pixels, encoding, rate, seconds, watched))
     answered = len(result.latencies_ms)
     stages = {name: ms for name, ms in result.diagnostics.items() if name.endswith("_ms")}
     stages.pop("frame_age_ms", None)

@@ -10,7 +10,7 @@ from defect_perception.cli.console import note, print_table, progress_bar, resul
 from defect_perception.cli.options import TopicOption, chosen_topics, with_settings
 from defect_perception.errors import InputError, SettingError
 from defect_perception.frame import Frame
-from defect_perception.inspection.calibration_file import read_calibration
+from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.settings import NODE_NAME, Settings
 from defect_perception.sources.source import Skipped
 
@@ -35,10 +35,8 @@ def calibrate(
 
     if out.exists():
         raise SettingError(f"{out} exists; choose another file with --out")
-    source, file = bag_source(bag, chosen_topics(topic)), settings.calibration_file
-    calibration = MountCalibration(
-        settings, read_calibration(Path(file).expanduser()) if file else None
-    )
+    source = bag_source(bag, chosen_topics(topic))
+    calibration = MountCalibration(settings, calibration_in(settings))
     with progress_bar() as bar:
         task = bar.add_task("Following features", total=source.frame_count)
         for event in source.events:
@@ -63,4 +61,4 @@ def calibrate(
     if any(remark for *_, remark in rows):
         note("to be surer, fly a whole orbit, and nod the gimbal up and down on the way")
     out.write_text(yaml.safe_dump({f"/**/{NODE_NAME}": {"ros__parameters": values}}))
-    results.print(f"wrote {out}; copy its values into your parameter file, or pass it as params")
+    results.print(f"wrote {out}; copy its values into your parameter file")

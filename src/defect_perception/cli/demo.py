@@ -21,7 +21,7 @@ from defect_perception.sources.photos import photo_source
 from defect_perception.sources.source import Skipped, Source
 
 if TYPE_CHECKING:
-    from defect_perception.nodes.harness import Harness
+    from defect_perception.nodes.trials.harness import Harness
 
 _QUIET_S = 1.5  # The pilot's texts have ended when none has come for this long.
 
@@ -37,7 +37,7 @@ def demo(
     towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
 ) -> None:
     """Fly a simulated flight, or a folder of photos, through the ROS 2 nodes."""
-    from defect_perception.nodes.harness import local_harness
+    from defect_perception.nodes.trials.harness import local_harness
 
     parameters = settings.model_dump(include=set(INFERENCE_SETTINGS))
     parameters |= {"record_dir": str(out.resolve()), "image_reliability": "reliable"}
@@ -52,7 +52,7 @@ def demo(
 
 
 def _show_photos(harness: "Harness", parameters: dict[str, Any], source: Source) -> None:
-    from defect_perception.nodes.photo_flight import PHOTO_PARAMETERS, PhotoFlight
+    from defect_perception.nodes.trials.photo_flight import PHOTO_PARAMETERS, PhotoFlight
 
     node = harness.start_perception(parameters | PHOTO_PARAMETERS)
     flight = PhotoFlight(harness)
@@ -76,7 +76,7 @@ def _show_photos(harness: "Harness", parameters: dict[str, Any], source: Source)
 
 def _fly(harness: "Harness", parameters: dict[str, Any], folder: Path) -> None:
     from defect_perception.autopilot.loopback import LoopbackAutopilot, free_port
-    from defect_perception.nodes.bag_flight import play_bag
+    from defect_perception.nodes.trials.bag_flight import play_bag
     from defect_perception.simulation.recording import BAG_FOLDER, TRUTH_FILE
 
     address = f"127.0.0.1:{free_port()}"

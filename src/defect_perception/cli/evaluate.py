@@ -19,7 +19,7 @@ def evaluate(
     settings: Settings,
     data: Annotated[Path, typer.Option(help="A COCO, Pascal VOC or YOLO folder.")],
     split: Annotated[
-        str | None, typer.Option(help="The part to score.", show_default="val, or all if unsplit")
+        str | None, typer.Option(help="The part to score.", show_default="val, test or all")
     ] = None,
     detections: Annotated[
         Path | None, typer.Option(help="Score this detections.jsonl instead of running the model.")
@@ -31,8 +31,7 @@ def evaluate(
 
     card = load_model(settings.model).card
     dataset = read_dataset(data).renamed(card.renames)
-    only, *others = dataset.splits
-    photos = dataset.split(split or ("val" if others else only))
+    photos = dataset.split(split) if split else dataset.scored or dataset.split("train")
     if unknown := {label for photo in photos for label in photo.labels} - set(card.labels):
         note(f"the model has no label {', '.join(sorted(unknown))}, which therefore scores 0")
     if detections:

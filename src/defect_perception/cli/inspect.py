@@ -17,11 +17,11 @@ from defect_perception.inspection.alert import summary
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.lanes import Lanes
 from defect_perception.inspection.pipeline import Photo
-from defect_perception.records.database import RECORD_FILE
 from defect_perception.records.depth_maps import begin_depth, write_depth
 from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
+from defect_perception.records.earlier_review import adopt_review
 from defect_perception.records.exports import REPORT_FILE
-from defect_perception.records.folder import make_room, method_of, repeatable_id
+from defect_perception.records.folder import earlier_runs, make_room, method_of, repeatable_id
 from defect_perception.records.progress import Progress
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import OFF, InspectSettings
@@ -80,7 +80,7 @@ def inspect(
         finished = True
     finally:  # What was found before Ctrl-C or an error is kept.
         recorder.store(geotagger.conclude(end_tracks=True))
-        kept, decided = recorder.adopt_review(aside / RECORD_FILE) if aside else (0, 0)
+        kept, decided = adopt_review(out, earlier_runs(out)) if aside else (0, 0)
         if decided:
             note(f"{kept} of {decided} reviewed alerts are the same, and keep their decisions")
         recorder.finish(finished, skipped)

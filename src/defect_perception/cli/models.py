@@ -11,6 +11,7 @@ import typer
 from defect_perception.cli.console import note, progress_bar, results
 from defect_perception.cli.options import with_settings
 from defect_perception.inference.backend import open_backend
+from defect_perception.inference.frame_resizer import resizer_model
 from defect_perception.inference.model_store import (
     Card,
     Model,
@@ -62,11 +63,15 @@ def fetch_depth(
     results.print(f"wrote {out}; use it with --depth {out}")
 
 
-@with_settings(Settings, only=["model", "crew_model", "depth"])
+@with_settings(Settings, only=["model", "crew_model", "depth", "gpu_frame"])
 def build_engine(settings: Settings) -> None:
     """Build and cache the models' TensorRT engines, so that the node starts at once."""
     names = (settings.model, settings.crew_model, settings.depth)
-    for model in [load_any_model(name) for name in names if name != OFF]:
+    chosen = [load_any_model(name) for name in names if name != OFF]
+    if largest := settings.largest_on_gpu:
+        canvas = chosen[0].card.input
+        chosen.append(resizer_model(largest, (canvas.width, canvas.height)))
+    for model in chosen:
         _build(model)
 
 

@@ -6,14 +6,14 @@ from collections import deque
 import cv2
 import numpy as np
 
-from defect_perception.frame import Pixels
 from defect_perception.geometry.arrays import Floats, dots, lengths
+from defect_perception.geometry.features import corners_of, followed
 from defect_perception.geometry.parallax import PosedImage
 from defect_perception.geometry.triangulation import MIN_RANGE_M
 
 IMAGE_PX, EVERY_S = 320, 0.25
 _LONGEST_GAP_S = 0.7
-_FEATURES, _LEAST_FEATURES, _ROUND_TRIP_PX = 80, 20, 0.7
+_FEATURES, _LEAST_FEATURES = 80, 20
 _TOLERANCE, _SHARE_OF_TURN, _POSITION_ERROR_M = math.radians(0.5), 0.06, 0.1
 _AMISS_SHARE = 0.3  # Of the features: near ones can often be explained by another range.
 _REMEMBERED, _AMISS_PAIRS, _SOUND_PAIRS = 12, 3, 3
@@ -57,25 +57,6 @@ class Agreement:
             self._telling_pairs += turn >= self._failed_turn / 2
         if len(self._amiss) >= _SOUND_PAIRS and not any(self._amiss):
             self.sound_until = now.stamp
-
-
-def corners_of(grey: Pixels, most: int, mask: Pixels | None = None) -> Floats:
-    """Counted from the frame's corner."""
-    found = cv2.goodFeaturesToTrack(grey, most, 0.01, grey.shape[1] / 30, mask=mask)
-    return np.zeros((0, 2)) if found is None else found[:, 0].astype(float) + 0.5
-
-
-def followed(before: Pixels, now: Pixels, points: Floats) -> tuple[Floats, Floats, Pixels]:
-    """The points that lead back to where they began: then, now, and which they are."""
-    if not len(points):
-        return points, points, np.zeros(0, bool)
-    start = (points - 0.5).astype(np.float32)
-    there, is_there, _ = cv2.calcOpticalFlowPyrLK(before, now, start, start.copy())
-    back, is_back, _ = cv2.calcOpticalFlowPyrLK(now, before, there, there.copy())
-    is_kept = np.logical_and(is_there, is_back)[:, 0]
-    is_kept &= lengths(np.subtract(back, start, dtype=float)) < _ROUND_TRIP_PX
-    is_kept &= ((there > 0) & (there < np.subtract(now.shape[::-1], 1))).all(axis=1)
-    return points[is_kept], there[is_kept].astype(float) + 0.5, is_kept
 
 
 def _misses(*rays: Floats, baseline: Floats) -> Floats:

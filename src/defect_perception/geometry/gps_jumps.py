@@ -17,18 +17,18 @@ _SETTLE_S, _DOUBTED_S = 2.0, 120.0
 
 
 class Jump(NamedTuple):
-    after: float  # The stamps of the fixes on either side.
-    before: float
+    start: float  # The stamps of the fixes on either side.
+    end: float
     metres: float
     offset: Floats  # That all jumps so far add up to.
     era: int
 
     def is_settling(self, stamp: float) -> bool:
-        return stamp < self.before + _SETTLE_S
+        return stamp < self.end + _SETTLE_S
 
     def doubt_m(self, stamp: float) -> float:
         """A sigma that covers the other side of the jump."""
-        return math.hypot(*self.offset) / 2 * (stamp < self.before + _DOUBTED_S)
+        return math.hypot(*self.offset) / 2 if stamp < self.end + _DOUBTED_S else 0.0
 
 
 class GpsJumps:
@@ -65,4 +65,4 @@ class GpsJumps:
             self._jumps.append(Jump(then, stamp, metres, offset, last.era + 1 if last else 1))
 
     def last_by(self, stamp: float) -> Jump | None:
-        return next((jump for jump in reversed(self._jumps) if jump.after < stamp), None)
+        return next((jump for jump in reversed(self._jumps) if jump.start < stamp), None)

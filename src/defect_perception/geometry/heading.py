@@ -26,6 +26,7 @@ class HeadingBias:
     def forget(self) -> None:
         """For a bag that loops: the same rays again are no new evidence."""
         self._evidence.clear()
+        self._misfits.clear()
 
     def is_off(self, estimate: Estimate) -> bool:
         return estimate.heading**2 > 16 * (self._prior_variance + 1 / estimate.heading_information)
@@ -38,14 +39,14 @@ class HeadingBias:
         """A track's newer estimate replaces its older one, which used the same rays."""
         own_variance, is_off = 1 / estimate.heading_information, self.is_off(estimate)
         if is_off or own_variance < self._prior_variance:
-            self._misfits[track_id] = abs(estimate.heading) * is_off
+            self._misfits[track_id] = abs(estimate.heading) if is_off else 0.0
         information = 1 / (own_variance + 1 / _MOST_FROM_ONE_POINT)
-        self._evidence[track_id] = information * (not is_off), estimate.heading
+        self._evidence[track_id] = 0.0 if is_off else information, estimate.heading
         if len(self._evidence) > REMEMBERED_POINTS:
             del self._evidence[oldest := next(iter(self._evidence))]
             self._misfits.pop(oldest, None)
         total = 1 / self._prior_variance + sum(weight for weight, _ in self._evidence.values())
         self.value = sum(weight * value for weight, value in self._evidence.values()) / total
         # One point that is off has moved, or its track is wrong. If most are, the mount is.
-        self.misfit = median_high([0.0, *self._misfits.values()]) * (len(self._misfits) > 1)
+        self.misfit = median_high([0.0, *self._misfits.values()]) if len(self._misfits) > 1 else 0.0
         self.variance = min(self._prior_variance, 1 / total + _LEAST_VARIANCE) + self.misfit**2

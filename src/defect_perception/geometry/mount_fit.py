@@ -138,9 +138,8 @@ class _Bundle:
         misses = direction - (self.turns[self._frames] @ self._rays[..., None])[..., 0]
         self.miss = float(np.median(lengths(misses)))
         weight = (1 + (lengths(misses) / sigma / _OUTLIER_SIGMAS) ** 2) ** -0.5 / sigma
-        across = (np.eye(3) - direction[:, :, None] * direction[:, None]) * (weight / length[:, 0])[
-            :, None, None
-        ]
+        across = np.eye(3) - direction[:, :, None] * direction[:, None]
+        across *= (weight / length[:, 0])[:, None, None]
         shift = across * nearness[..., None]
 
         count = len(self.places)

@@ -58,7 +58,7 @@ def _best_matches(
     tried from many places along each epipolar line.
     """
     size = now.grey.shape[1::-1]
-    focal_px = now.camera.matrix[0, 0] * size[0] / now.camera.size[0]
+    focal_px = now.camera.resized(size).matrix[0, 0]
     reach_px = focal_px * float(lengths(baseline)) / _NEAREST_M
     steps = int(np.clip(reach_px / _SEARCH_STEP_PX, 2, _MOST_STEPS))
     tried = directions[:, None] + np.linspace(0, 1 / _NEAREST_M, steps)[:, None] * baseline

@@ -20,7 +20,8 @@ class Backend(Protocol):
     @property
     def inputs(self) -> Arrays: ...
 
-    def run(self) -> Arrays: ...
+    def run(self, unchanged: tuple[str, ...] = ()) -> Arrays:
+        """`unchanged` names inputs that are as in the last run, and need no upload."""
 
     def close(self) -> None: ...
 

@@ -11,10 +11,11 @@ from defect_perception.errors import ModelError, SettingError
 from defect_perception.frame import Picture, Pixels
 from defect_perception.inference.backend import Arrays, Backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
+from defect_perception.inference.frame_resizer import FrameResizer
 from defect_perception.inference.letterbox import PADDING, Letterbox
 from defect_perception.inference.model_store import Model, ModelCard
 from defect_perception.inference.nms import HAS_A_VOTE, suppress
-from defect_perception.pictures import resize
+from defect_perception.pictures import DecodedOnce, resize
 from defect_perception.timing import StageTimer
 
 
@@ -39,6 +40,8 @@ class Detector:
         if card.depth_model and not depth:
             raise SettingError(f"{model.name} needs depth, which is off; use {card.depth_model}")
         self.depth = depth if card.depth_model else None
+        self.resizer: FrameResizer | None = None
+        self._holder: FrameResizer | None = None  # The resizer, if it holds the last frame.
         self.last_depth: DepthMap | None = None  # Of the last picture, if the graph takes depth.
 
     def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
@@ -51,8 +54,9 @@ class Detector:
     def look_at_frame(self, picture: Picture, min_score: float) -> Look:
         with self.timer.stage("decode"):
             whole = Letterbox.fit(picture.size, self.canvas)
+            picture = DecodedOnce.of(picture)
             self.backend.inputs["image"].fill(PADDING)
-            whole.place(picture.bgr(*whole.fitted), self.backend.inputs["image"][0])
+            whole.place(self._fitted(picture, whole), self.backend.inputs["image"][0])
         if self.depth:
             self.last_depth = self.depth.estimate(picture)
             self._place_depth([whole], picture.size)
@@ -67,12 +71,21 @@ class Detector:
         """One run for crops that share the input, from the frame that was looked at last."""
         self.backend.inputs["image"].fill(PADDING)
         for crop in crops:
-            x1, y1, x2, y2 = crop.region
-            crop.place(resize(pixels[y1:y2, x1:x2], *crop.fitted), self.backend.inputs["image"][0])
+            fitted = self._holder.cut(crop) if self._holder else crop.cut(pixels)
+            crop.place(fitted, self.backend.inputs["image"][0])
         if self.depth:
             self._place_depth(crops, pixels.shape[1::-1])
         found = self._candidates(self.backend.run(), min_score)
         return [self._look(found[crop.holds(found.boxes)], crop) for crop in crops]
+
+    def _fitted(self, picture: DecodedOnce, whole: Letterbox) -> Pixels:
+        """Depth and any other detector then start from this small copy."""
+        self._holder = None
+        if self.resizer and self.resizer.has_room_for(picture.size):
+            self._holder = self.resizer
+            self.resizer.take(picture.bgr(*picture.size))
+            return picture.keep(self.resizer.cut(whole))
+        return picture.bgr(*whole.fitted)
 
     def _place_depth(self, crops: Sequence[Letterbox], frame_size: Sequence[int]) -> None:
         assert self.last_depth is not None

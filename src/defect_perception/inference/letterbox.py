@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.frame import Pixels
+from defect_perception.pictures import resize
 
 PADDING = 114
 
@@ -37,6 +38,10 @@ class Letterbox:
     def region(self) -> tuple[int, int, int, int]:
         (x, y), (width, height) = self.origin, self.size
         return x, y, x + width, y + height
+
+    def cut(self, pixels: Pixels) -> Pixels:
+        x1, y1, x2, y2 = self.region
+        return resize(pixels[y1:y2, x1:x2], *self.fitted)
 
     def place(self, fitted_image: Pixels, canvas: Pixels) -> None:
         (x, y), (width, height) = self.offset, self.fitted

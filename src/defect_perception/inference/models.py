@@ -11,6 +11,7 @@ from defect_perception.frame import Picture
 from defect_perception.inference.backend import Backend, open_backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.detector import Detector
+from defect_perception.inference.frame_resizer import FrameResizer, resizer_model
 from defect_perception.inference.model_store import Card, Model, load_depth_model, load_model
 from defect_perception.inference.nms import suppress
 from defect_perception.inference.zoom.exhaustive import Zoom
@@ -61,6 +62,11 @@ class Models:
             if others := in_step - {model.name, settings.depth}:
                 log(f"the detector has learned from the maps of {others.pop()}, not {model.name}")
         self.detectors = [Detector(m, opened(m, settings.threads), self.depth) for m in models]
+        if settings.largest_on_gpu and self.is_on_gpu:
+            model_of_resizer = resizer_model(settings.largest_on_gpu, self.main.canvas)
+            self.main.resizer = FrameResizer(opened(model_of_resizer, 1))
+        elif settings.largest_on_gpu:
+            log("gpu_frame needs TensorRT; frames are resized on the CPU")
         self.timer: StageTimer = self.main.timer
         self.zoom = Zoom(self.main) if settings.zoom != OFF else None
         self._turns = None
@@ -72,8 +78,16 @@ class Models:
         return self.detectors[0]
 
     @property
+    def is_on_gpu(self) -> bool:
+        return self.main.backend.description.startswith("tensorrt")
+
+    @property
+    def runners(self) -> list[Detector | DepthEstimator]:
+        return [each for each in (*self.detectors, self.depth) if each]
+
+    @property
     def loaded(self) -> list[Model[Card]]:
-        return [user.model for user in (*self.detectors, self.depth) if user]
+        return [each.model for each in self.runners]
 
     @property
     def depth_in_step(self) -> DepthMap | None:
@@ -117,6 +131,6 @@ class Models:
         return suppress(defects, suppression, any_label=True), crew[self._is_alerted[crew.labels]]
 
     def close(self) -> None:
-        for user in (*self.detectors, self.depth):
-            if user:
-                user.backend.close()
+        for each in (*self.runners, self.main.resizer):
+            if each:
+                each.backend.close()

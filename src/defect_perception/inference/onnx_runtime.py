@@ -10,7 +10,7 @@ from defect_perception.inference.backend import Arrays
 from defect_perception.inference.precision import cached_fp32, widen_to_fp32
 
 _MOST_USEFUL_THREADS = 4
-_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
+_TYPES = {"tensor(uint8)": np.uint8, "tensor(int32)": np.int32, "tensor(float)": np.float32}
 
 
 class OnnxRuntimeBackend:
@@ -36,7 +36,7 @@ class OnnxRuntimeBackend:
         }
         self._output_names = [entry.name for entry in self._session.get_outputs()]
 
-    def run(self) -> Arrays:
+    def run(self, unchanged: tuple[str, ...] = ()) -> Arrays:
         outputs = self._session.run(self._output_names, self.inputs)
         return dict(zip(self._output_names, outputs, strict=True))
 

@@ -36,7 +36,7 @@ class Alert:
     box: list[float]  # and where.
     first_seen: float | None
     revision: int = 1
-    status: Literal["active", "merged", "withdrawn"] = "active"
+    status: Literal["active", "merged"] = "active"
     merged_into: str | None = None
     kind: Literal["defect", "crew"] = "defect"
     whereabouts: Whereabouts | None = None  # Given a list of towers.

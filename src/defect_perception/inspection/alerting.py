@@ -22,7 +22,7 @@ from defect_perception.settings import Settings
 _PATIENCE_S = 3.0
 _GOOD_RELATIVE_ERROR = 0.04
 # The shares of `error_m` by which an estimate must move, or the error change, for a revision.
-_WORTH_TELLING, _WORTH_TELLING_AT_LAST = 0.5, 0.1
+_WORTH_TELLING, _WORTH_TELLING_IF_FINAL = 0.5, 0.1
 _DEPTH_MAPS = 8
 _HEADING_STEP = math.radians(0.2)
 
@@ -158,7 +158,7 @@ class Alerting:
         self._map.relocate(defect)
         told, label = self._latest.get(defect), defect.label
         views = defect.dropped_views + sum(track.hits for track in defect.tracks)
-        worth_telling = _WORTH_TELLING_AT_LAST if final else _WORTH_TELLING
+        worth_telling = _WORTH_TELLING_IF_FINAL if final else _WORTH_TELLING
         is_news = (
             told is None
             or told.label != label
@@ -167,7 +167,11 @@ class Alerting:
         if told and not (is_news or (final and views != told.views)):
             return
         picture = _take_evidence(defect)
-        geotag = told.geotag if told and not is_news else self._geotag(defect)
+        if told and not is_news:
+            geotag, whereabouts = told.geotag, told.whereabouts
+        else:
+            geotag = self._geotag(defect)
+            whereabouts = self._tower_of(defect, geotag)
         alert = Alert(
             inspection=self.inspection_id,
             number=defect.number,
@@ -176,9 +180,7 @@ class Alerting:
             score=defect.shown.score,
             views=views,
             geotag=geotag,
-            whereabouts=told.whereabouts
-            if told and not is_news
-            else self._tower_of(defect, geotag),
+            whereabouts=whereabouts,
             source=defect.shown.source,
             box=defect.shown.box,
             first_seen=defect.first_seen,
@@ -235,7 +237,7 @@ def _take_evidence(defect: Defect) -> Picture | None:
     """The frame of a better sighting than the record has, if there is one."""
     picture = None
     for track in defect.tracks:
-        if track.picture and track.best.score >= defect.shown.score:
+        if track.picture and track.best.worth >= defect.shown.worth:
             defect.shown, picture = track.best, track.picture
         track.picture = None
     return picture

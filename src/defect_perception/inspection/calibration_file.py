@@ -8,6 +8,7 @@ import numpy as np
 from defect_perception.errors import InputError
 from defect_perception.files import read_text, read_yaml
 from defect_perception.geometry.camera import Camera
+from defect_perception.settings import Settings
 
 _COEFFICIENT_COUNTS = {"equidistant": (4,), "plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14)}
 
@@ -29,6 +30,11 @@ def checked_camera(
     if len(distortion) not in _COEFFICIENT_COUNTS.get(model, ()):
         raise ValueError(f"there is no distortion model {model} of {len(distortion)} numbers")
     return Camera(size, matrix, distortion, fisheye, stamp)
+
+
+def calibration_in(settings: Settings) -> Camera | None:
+    name = settings.calibration_file
+    return read_calibration(Path(name).expanduser()) if name else None
 
 
 def read_calibration(path: Path) -> Camera:

@@ -10,7 +10,7 @@ from defect_perception.errors import UserError
 from defect_perception.inference.models import Models
 from defect_perception.inference.probes import disagreement
 from defect_perception.inspection.assets import read_towers
-from defect_perception.inspection.calibration_file import read_calibration
+from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.settings import NodeSettings
 
 _LEAST_DISK_GB, _AMPLE_DISK_GB, _LEAST_SHARED_MB = 0.2, 2.0, 260
@@ -32,11 +32,10 @@ def check_machine(settings: NodeSettings, log: Callable[[str], None]) -> Iterato
             )
         except UserError as error:
             yield Check("towers", "FAULT", str(error), "correct the file that `assets` names")
-    if settings.calibration_file:
-        try:
-            read_calibration(Path(settings.calibration_file).expanduser())
-        except UserError as error:
-            yield Check("calibration", "FAULT", str(error), "correct that file")
+    try:
+        calibration_in(settings)
+    except UserError as error:
+        yield Check("calibration", "FAULT", str(error), "correct that file")
     yield _disk(Path(settings.record_dir).expanduser().absolute())
     free_mb = shutil.disk_usage("/dev/shm").free / 1e6
     yield Check(
@@ -51,15 +50,15 @@ def _back_end(settings: NodeSettings, log: Callable[[str], None]) -> Check:
     """Builds any engine that is missing, and puts each model through its probes."""
     try:
         models = Models(settings, log)
-        for user in filter(None, (*models.detectors, models.depth)):
-            if user.model.probes and (fault := disagreement(user.backend, user.model.probes)):
+        for each in models.runners:
+            if each.model.probes and (fault := disagreement(each.backend, each.model.probes)):
                 advice = "delete ~/.cache/defect_perception, and run `build-engine`"
-                return Check("back end", "FAULT", f"{user.model.name} gives {fault}", advice)
+                return Check("back end", "FAULT", f"{each.model.name} gives {fault}", advice)
     except UserError as error:
         return Check("back end", "FAULT", str(error), "check model and backend, and `make env`")
     found = f"{', '.join(each.name for each in models.loaded)} on {models.main.backend.description}"
     models.close()
-    if "tegra" in os.uname().release and "tensorrt" not in found:
+    if "tegra" in os.uname().release and not models.is_on_gpu:
         return Check("back end", "warning", found, "install nvidia-jetpack, and run `make env`")
     return Check("back end", "ok", found)
 

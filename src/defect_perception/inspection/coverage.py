@@ -41,7 +41,7 @@ class Coverage:
         glances = seen.context.glances
         if not (names and glances):
             return
-        focal_px = camera.matrix[0, 0] * seen.size[0] / camera.size[0]
+        focal_px = camera.resized(seen.size).matrix[0, 0]
         ranges = lengths(offsets).clip(min=_NEAREST_M)
         for name, offset, range_m in zip(names, offsets, ranges, strict=True):
             if _is_in_view(offset, camera, pose):

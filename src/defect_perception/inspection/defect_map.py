@@ -15,7 +15,7 @@ from defect_perception.inspection.track import Sighting, Track
 
 _CELL_M = 40.0
 _GATE = 14.0  # Chi-squared with 3 degrees of freedom passes this 3 times in 1,000.
-_ONE_SPOT_M = 0.4  # Closer than this, like defects are one job for a crew.
+ONE_SPOT_M = 0.4  # Closer than this, like defects are one job for a crew.
 _MOST_TRACKS = 8
 _RECENT_UNLOCATED = 40
 
@@ -130,7 +130,7 @@ class DefectMap:
 
     def _cost(self, track: Track, estimate: Estimate, defect: Defect, located: Located) -> float:
         distance = math.dist(corrected(estimate, self._heading), located.position)
-        if distance < max(_ONE_SPOT_M, estimate.size_m / 2):
+        if distance < max(ONE_SPOT_M, estimate.size_m / 2):
             return distance
         spread = located.covariance + estimate.covariance + estimate.gps_covariance
         # What one frame showed side by side is two defects, however large the errors.
@@ -154,7 +154,7 @@ class DefectMap:
         if track.estimate:
             located = fuse([track.estimate], self._heading)
             return _miss_in_sigmas(then, located, track.estimate.size_m, self._heading)
-        moved = math.dist(then.origin, now.origin) / _ONE_SPOT_M
+        moved = math.dist(then.origin, now.origin) / ONE_SPOT_M
         return (
             moved**2
             + (math.dist(then.ray, now.ray) / (then.angular_size / 3 + then.angle_sigma)) ** 2

@@ -27,7 +27,7 @@ from defect_perception.geometry.poses import (
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
 from defect_perception.inspection.assets import read_towers
-from defect_perception.inspection.calibration_file import read_calibration
+from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.inspection.coverage import Coverage
 from defect_perception.inspection.dating import Dating
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
@@ -49,14 +49,12 @@ _PATH_STEP_M = 2.0
 
 class Geotagger:
     def __init__(self, settings: Settings, live: bool = False) -> None:
-        calibration, assets = (
-            Path(name).expanduser() for name in (settings.calibration_file, settings.assets)
-        )
         self.poses = PoseHistory(settings)
-        self.calibrated = read_calibration(calibration) if settings.calibration_file else None
+        self.calibrated = calibration_in(settings)
         self.lens = Lens(self.calibrated)
         self.agreement = agreement.Agreement()
         self.dating = Dating()
+        assets = Path(settings.assets).expanduser()
         towers = Towers(read_towers(assets)) if settings.assets else None
         self.coverage = Coverage(towers, settings) if towers else None
         self.alerting = Alerting(settings, towers)

@@ -28,7 +28,7 @@ class Lanes:
         count = settings.threads or min(len(os.sched_getaffinity(0)), _MOST_LANES)
         count = min(count, frames or count)
         self.pipeline = Pipeline(settings, log, threads=int(count > 1))
-        if self.pipeline.models.main.backend.description.startswith("tensorrt"):
+        if self.pipeline.models.is_on_gpu:
             count = min(count, _MOST_ON_A_GPU)
         self._count, self._idle = count, queue.SimpleQueue[Models]()
         self._idle.put(self.pipeline.models)

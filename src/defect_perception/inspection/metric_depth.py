@@ -45,9 +45,8 @@ class MetricDepth:
         corners = box_shares.reshape(2, 2) * size
         (x1, y1), (x2, y2) = np.floor(corners[0]).astype(int), np.ceil(corners[1]).astype(int)
         nearness = np.percentile(1 / self.metres[y1:y2, x1:x2], _OBJECT_PERCENTILE)
-        if (
-            nearness * self.hardware_within_m < 1
-        ):  # The map has missed it, and shows what is behind.
+        # The map has missed it, and shows what is behind.
+        if nearness * self.hardware_within_m < 1:
             return None
         distance = 1 / float(nearness * self.camera.rays(corners.mean(axis=0)[None], size)[0, 2])
         return distance, distance * math.hypot(

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame, Pixels
 from defect_perception.geometry import rotations
-from defect_perception.geometry.agreement import corners_of, followed
 from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.features import corners_of, followed
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.lens import FieldOfView, Lens
 from defect_perception.geometry.mount_fit import Sightings, fit_mount
@@ -51,8 +51,9 @@ class MountCalibration:
     def add_frame(self, frame: Frame) -> None:
         stamp, camera = frame.stamp or 0.0, self._lens.at(frame.stamp, frame.picture.size)
         gap = stamp - self._frames[-1][0] if self._frames else math.inf
-        if isinstance(camera, str) or gap < _FOLLOW_EVERY_S:
+        if isinstance(camera, str) or gap <= 0:
             self._obstacle = camera if isinstance(camera, str) else "its stamps do not advance"
+        if isinstance(camera, str) or gap < _FOLLOW_EVERY_S:
             return
         if len(self._frames) >= _MOST_FOLLOWED:
             raise InputError(f"the bag has over {_MOST_FOLLOWED} frames; record only the orbit")

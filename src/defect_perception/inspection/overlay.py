@@ -5,11 +5,12 @@ import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
+from defect_perception.pictures import as_jpeg
 
 _LONG_SIDE_PX = 960
 _FASTEST_S = 0.2
 _BITS_PER_S = 1.7e6  # Leaves room in 2 Mbit/s for DDS and the markers.
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 60]
+_QUALITY = 60
 _HARDWARE_BGR, _DEFECT_BGR = (90, 220, 90), (60, 60, 255)
 
 
@@ -35,7 +36,7 @@ def draw_overlay(picture: Picture, detections: Detections, components: tuple[str
 
 
 def encode_overlay(pixels: Pixels) -> bytes:
-    return cv2.imencode(".jpg", pixels, _JPEG)[1].tobytes()
+    return as_jpeg(pixels, _QUALITY)
 
 
 def pause_after(sent_bytes: int) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView
 from defect_perception.geometry.poses import CameraPose, GpsTime
 from defect_perception.geometry.readings import Reading
@@ -30,6 +31,7 @@ class Photo(Frame):
     datum: str = "takeoff"
     stamp_step_s: float = 1.0  # Its time may be this much later than its stamp.
     is_turned: bool = False  # By its EXIF tag.
+    place: Geodetic | None = None  # Even without a pose, it tells which towers were near.
 
 
 class Analysis(NamedTuple):
@@ -91,6 +93,7 @@ class Pipeline:
             context = Context(crew, everything, glances)
             if isinstance(frame, Photo):
                 self.geotagger.alerting.datum = frame.datum
+                self.geotagger.alerting.last_place = frame.place
                 return self.geotagger.add_photo(frame, defects, frame.camera, frame.pose, context)
             return self.geotagger.add_frame(frame, defects, context)
 

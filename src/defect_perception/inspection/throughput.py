@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-import cv2
-
 from defect_perception.frame import Frame, Pixels
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inspection.lanes import Lanes
-from defect_perception.pictures import CompressedPicture
+from defect_perception.pictures import CompressedPicture, as_jpeg
 from defect_perception.settings import Settings
 
 
@@ -23,7 +21,7 @@ class Throughput(NamedTuple):
 
 
 def measure_photos(settings: Settings, photos: Sequence[Pixels], count: int) -> Throughput:
-    jpegs = [cv2.imencode(".jpg", pixels)[1].tobytes() for pixels in photos]
+    jpegs = [as_jpeg(pixels) for pixels in photos]
     lanes = Lanes(settings, lambda _: None, count)
     detector, picture = lanes.pipeline.models.main, CompressedPicture(jpegs[0], upright=True)
     size = (

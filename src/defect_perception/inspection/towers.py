@@ -40,9 +40,8 @@ class Towers:
         origin, axes = WorldFrame(place._replace(height=0.0)).in_ecef
         distances, rows = self._tree.query(origin, _NEIGHBOURS, distance_upper_bound=within_m)
         rows = rows[np.isfinite(distances)]
-        return [self.listed[row].name for row in rows], (self._tree.data[rows] - origin) @ axes[
-            :, :2
-        ]
+        offsets = (self._tree.data[rows] - origin) @ axes[:, :2]
+        return [self.listed[row].name for row in rows], offsets
 
     def whereabouts(self, place: Geodetic, error_m: float) -> Whereabouts:
         names, offsets = self.near(place, _LONGEST_SPAN_M)

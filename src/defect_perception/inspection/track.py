@@ -35,6 +35,11 @@ class Sighting(NamedTuple):
     source: str
     box: list[float]
     beside: Detections | None = None  # All that its frame showed.
+    is_pictured: bool = True  # False if its frame could not be kept.
+
+    @property
+    def worth(self) -> tuple[bool, float]:
+        return self.is_pictured, self.score
 
 
 class Track:
@@ -50,7 +55,7 @@ class Track:
         self.sure_hits, self._top_score = 0, 0.0
         self._recent: deque[tuple[float, int]] = deque()  # Time and frame of the last sightings.
         self.votes: dict[str, float] = defaultdict(float)  # The sum of each label's scores.
-        self.best = Sighting(-1.0, "", [])
+        self.best = Sighting(-1.0, "", [], is_pictured=False)
         self.picture: Picture | None = None  # Of `best`, until it has been passed on.
         self.box: Floats = np.zeros(4)
         self.velocity: Floats = np.zeros(2)  # Pixels a second.
@@ -87,15 +92,14 @@ class Track:
         self.is_steady = self.is_steady or self._has_stayed(seen)
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
-        if score > self.best.score and (seen.picture or self.best.score < 0):
-            self.best, self.picture = (
-                Sighting(score, seen.source, box.tolist(), seen.context.everything),
-                seen.picture,
-            )
+        beside, is_pictured = seen.context.everything, seen.picture is not None
+        sighting = Sighting(score, seen.source, box.tolist(), beside, is_pictured)
+        if sighting.worth > self.best.worth:
+            self.best, self.picture = sighting, seen.picture
         if seen.views:
             self._add_view(seen.views[row])
         if seen.views and not self.triangulated:
-            self._unranged[seen.stamp] = box / (seen.size * 2), seen.views[row]
+            self._unranged[seen.stamp] = box / np.tile(seen.size, 2), seen.views[row]
             if len(self._unranged) > _AWAITING_DEPTH:
                 del self._unranged[next(iter(self._unranged))]
 
@@ -141,7 +145,7 @@ class Track:
 
     def drop_picture(self) -> None:
         """Frees the frame. The next sighting becomes the best."""
-        self.best, self.picture = self.best._replace(score=-1.0), None
+        self.best, self.picture = self.best._replace(score=-1.0, is_pictured=False), None
 
     def end(self) -> None:
         self._views, self.picture = [], None

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from defect_perception.frame import Frame, Pixels
+from defect_perception.inspection.gaps import Gaps
 from defect_perception.inspection.mailbox import Mailbox
 from defect_perception.inspection.twins import Twins
 from defect_perception.nodes.messages import compressed_message, time_message
 from defect_perception.nodes.topics import IMAGE_TYPES, frame_name
-from defect_perception.pictures import ArrayPicture
+from defect_perception.pictures import ArrayPicture, as_jpeg
 from defect_perception.settings import NodeSettings
 from defect_perception.sources.messages import frame_from, stamp_of
 from defect_perception.sources.stream import Stream
@@ -32,6 +32,7 @@ class Arrival(NamedTuple):
 class CameraInput:
     def __init__(self, node: Node, settings: NodeSettings) -> None:
         self.arrivals: Mailbox[Arrival] = Mailbox()
+        self.gaps = Gaps()
         self._node, self._twins = node, Twins()
         self._stream, self._copied_at = None, 0.0
         if settings.stream:
@@ -61,6 +62,7 @@ class CameraInput:
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         if not self._twins.is_second(isinstance(message, Image), stamp_of(message)):
+            self.gaps.add(stamp_of(message))
             self.arrivals.put(Arrival(message.header, partial(frame_from, message)))
 
     def _on_streamed(self, pixels: Pixels, age_s: float) -> None:
@@ -70,6 +72,4 @@ class CameraInput:
         is_due = time.monotonic() - self._copied_at > _COPY_EVERY_S
         if is_due and self._copies.get_subscription_count():  # For a bag.
             self._copied_at = time.monotonic()
-            self._copies.publish(
-                compressed_message(cv2.imencode(".jpg", pixels)[1].tobytes(), header)
-            )
+            self._copies.publish(compressed_message(as_jpeg(pixels), header))

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -18,15 +17,16 @@ from defect_perception.errors import InputError, UserError
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.lens import FieldOfView, Lens
 from defect_perception.geometry.poses import GpsTime, PoseHistory
-from defect_perception.inspection.calibration_file import read_calibration
+from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.inspection.checks import Check
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
+from defect_perception.records.scribe import CLOCK_ERROR_S
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS, frame_from, stamp_of
 
 _QOS = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
-_DISCOVERY_S, _MOST_AGE_S, _CLOCK_ERROR_S = 1.5, 1.0, 60.0
+_DISCOVERY_S, _MOST_AGE_S = 1.5, 1.0
 _TYPES = IMAGE_TYPES | READING_TYPES
 
 
@@ -53,8 +53,7 @@ class _Listener:
         self._gps_time: GpsTime | None = None
         self._poses, self._lens = PoseHistory(settings), Lens()
         with suppress(InputError):  # Another check reports that.
-            if settings.calibration_file:
-                self._lens = Lens(read_calibration(Path(settings.calibration_file).expanduser()))
+            self._lens = Lens(calibration_in(settings))
 
     def checks(self, seconds: float) -> Iterator[Check]:
         self._node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
@@ -161,7 +160,7 @@ class _Listener:
             advice = "wait for a fix: without it, a battery swap begins a new inspection"
             return Check("clocks", "warning", "no GPS time", advice)
         error_s = self._gps_time.stamp - self._gps_time.utc
-        dated = "; records go by the GPS" if abs(error_s) > _CLOCK_ERROR_S else ""
+        dated = "; records go by the GPS" if abs(error_s) > CLOCK_ERROR_S else ""
         return Check("clocks", "ok", f"this computer is {error_s:+.1f} s from GPS time{dated}")
 
     def _node_check(self, name: str, advice: str) -> Check:

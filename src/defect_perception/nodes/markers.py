@@ -127,9 +127,8 @@ class MarkerPublisher:
         return marker
 
     def _header(self) -> Header:
-        return Header(
-            frame_id=self._frame
-        )  # With no stamp, so that the station's clock is no matter.
+        # With no stamp, so that the station's clock is no matter.
+        return Header(frame_id=self._frame)
 
     def _transform(self, parent: str, child: str, position: Floats, rotation: Floats) -> TFMessage:
         header = Header(stamp=self._node.get_clock().now().to_msg(), frame_id=parent)

@@ -143,13 +143,13 @@ class PerceptionNode(Node):
         self._outputs.publish_map()
         self._markers.publish(self._outputs.located)
         if place := geotagger.poses.latest()[0]:
-            if self._rest.has_ended_the_inspection(place, time.monotonic()):
+            if self._rest.ends_the_inspection(place, time.monotonic(), self._scribe.is_resumed):
                 raise StartAnew
             if geotagger.coverage:
                 geotagger.coverage.fly_by(place)
         depth_fault = self._depth.health.fault if self._depth else ""
         found = verdict(self._camera, health, geotagger, self._scribe.fault, depth_fault)
-        values = figures(self._pipeline.models.main, health, self._camera.arrivals.dropped)
+        values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
         values["record"] = str(self._scribe.folder)
         values[CONDITION_KEY] = condition_of(found, geotagger).model_dump_json()

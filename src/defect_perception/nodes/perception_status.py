@@ -24,14 +24,15 @@ _OBSTACLES = {
 _MOST_TOWERS = 30
 
 
-def figures(detector: Detector, health: Health, dropped: int) -> dict[str, str]:
+def figures(detector: Detector, health: Health, camera: CameraInput) -> dict[str, str]:
     return {
         "model": detector.model.name,
         "backend": detector.backend.description,
         "rate_hz": f"{health.rate_hz:.1f}",
         "frame_age_ms": f"{1000 * health.frame_age_s:.1f}",
         "frames_answered": str(health.answered),
-        "frames_dropped": str(dropped),
+        "frames_dropped": str(camera.arrivals.dropped),
+        "frames_missing": str(camera.gaps.missing),
         "frames_failed": str(health.failed),
         **{f"{stage}_ms": f"{ms:.2f}" for stage, ms in detector.timer.medians_ms().items()},
     }

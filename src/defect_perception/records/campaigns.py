@@ -15,12 +15,13 @@ from defect_perception.errors import RecordError
 from defect_perception.geometry.geodesy import Geodetic, on_ellipsoid
 from defect_perception.inspection.assets import Tower
 from defect_perception.inspection.coverage import WELL, better
+from defect_perception.inspection.defect_map import ONE_SPOT_M
 from defect_perception.inspection.towers import Towers
 from defect_perception.records.evidence import Evidence
 from defect_perception.records.findings import CONFIRMED, Feature, Findings
 from defect_perception.settings import Severity
 
-_ONE_SPOT_M, _MOST_APART_M = 0.4, 15.0
+_MOST_APART_M = 15.0
 _SAME_TOWER_DEG = 5e-4
 _MOST_COST = 2.0  # In squares of the stated errors.
 _TAKEOFF_DOUBT_M = 3.0  # Two flights may have taken off at different heights.
@@ -166,7 +167,7 @@ def _tree(features: Sequence[Feature], rows: list[int]) -> KDTree:
 
 def _cost(one: Feature, other: Feature, apart_m: float) -> float:
     def within(name: str) -> float:
-        return math.hypot(one["properties"][name], other["properties"][name], _ONE_SPOT_M)
+        return math.hypot(one["properties"][name], other["properties"][name], ONE_SPOT_M)
 
     heights: list[tuple[Callable[[Feature], float | None], float]] = [
         (lambda each: (*each["geometry"]["coordinates"], None)[2], 0.0),

@@ -9,14 +9,14 @@ import numpy as np
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
 from defect_perception.inspection.alert import Alert
-from defect_perception.pictures import resize
+from defect_perception.pictures import as_jpeg, resize
 
 _CLOSE_UP_PX, _CONTEXT_PX = 360, 640
 _CLOSE_UP_IN_BOXES, _LEAST_CLOSE_UP_PX = 3.5, 160
 _SAMPLE_PX, _SAMPLE_IN_BOXES, _LEAST_SAMPLE_PX = 960, 25, 640
 _MARK_BGR = (40, 40, 255)
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 78]
-_SAMPLE_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 88]
+_QUALITY = 78
+_SAMPLE_QUALITY = 88
 
 
 class Sample(NamedTuple):
@@ -72,9 +72,7 @@ def _sample(pixels: Pixels, corners: Pixels, beside: Detections | None) -> Sampl
         (label, ((box - np.tile(start, 2)) * scale).round(1).tolist())
         for label, box in [("", own), *others]
     ]
-    return Sample(
-        cv2.imencode(".jpg", _fitted(crop, long_side), _SAMPLE_JPEG)[1].tobytes(), objects
-    )
+    return Sample(as_jpeg(_fitted(crop, long_side), _SAMPLE_QUALITY), objects)
 
 
 def _marked(pixels: Pixels, corners: Pixels, long_side: int) -> bytes:
@@ -84,4 +82,4 @@ def _marked(pixels: Pixels, corners: Pixels, long_side: int) -> bytes:
     first, last = (corners * scale + [[-4], [4]]).round().astype(int).tolist()
     cv2.rectangle(marked, first, last, (255, 255, 255), 4)
     cv2.rectangle(marked, first, last, _MARK_BGR, 2)
-    return cv2.imencode(".jpg", marked, _JPEG)[1].tobytes()
+    return as_jpeg(marked, _QUALITY)

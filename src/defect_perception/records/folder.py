@@ -1,7 +1,7 @@
 """The folder that `inspect` writes."""
 
 import hashlib
-import itertools
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,18 +28,28 @@ def make_room(folder: Path) -> Path | None:
     earlier += [marker.parent for marker in folder.glob(f"{DEPTH_FOLDER}/{DEPTH_MARKER}")]
     if not earlier:
         return None
-    aside = next(p for n in itertools.count(1) if not (p := folder / f"earlier-{n}").exists())
+    aside = folder / f"earlier-{max(map(_number_of, earlier_runs(folder)), default=0) + 1}"
     aside.mkdir()
     for path in earlier:
         path.rename(aside / path.name)
     return aside
 
 
+def earlier_runs(folder: Path) -> list[Path]:
+    """The latest first."""
+    runs = (path for path in folder.iterdir() if re.fullmatch(r"earlier-[0-9]+", path.name))
+    return sorted(runs, key=_number_of, reverse=True)
+
+
+def _number_of(run: Path) -> int:
+    return int(run.name.removeprefix("earlier-"))
+
+
 def method_of(pipeline: Pipeline, min_score: float) -> str:
     """All that decides what is found in a frame."""
     models, settings = pipeline.models, pipeline.settings
     cards = [detector.model.card.model_dump_json() for detector in models.detectors]
-    choices = settings.zoom, settings.backend, bool(settings.assets), min_score
+    choices = settings.zoom, settings.backend, settings.gpu_frame, bool(settings.assets), min_score
     return hashlib.sha256(
         ascii((version("defect_perception"), cards, choices)).encode()
     ).hexdigest()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -37,6 +37,7 @@ class Recorder:
         self._unsaved: list[Alert] = []
         self._evidence: dict[str, Evidence] = {}
         self._path_saved, self._stored_at = 0, 0.0
+        self._skipped_before, self._doubt_before = 0, ""
         pipeline.geotagger.alerting.inspection_id = inspection_id
         models = pipeline.models
         model = models.main.model
@@ -63,6 +64,7 @@ class Recorder:
         towers = {"towers": self._about.pop("towers")} if "towers" in self._about else {}
         restarts = [*about.get("restarts", []), self._about]
         self._about = {"restarts": restarts, "finished": False, **towers}
+        self._skipped_before, self._doubt_before = about.get("skipped", 0), about.get("doubt", "")
         origin = Geodetic(*about["origin"]) if about.get("origin") else None
         geotagger = self._pipeline.geotagger
         geotagger.resume(origin, path, about.get("frames", 0))
@@ -85,6 +87,9 @@ class Recorder:
         geotagger = self._pipeline.geotagger
         world = geotagger.alerting.world
         self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
+        # Written as they arise, since a flight may end with a pulled battery.
+        self._about["unplaced"] = dict(geotagger.obstacles)
+        self._about["doubt"] = geotagger.doubt or self._doubt_before
         path = geotagger.path[self._path_saved :]
         # Coverage lags behind the alerts, or a crash could leave a faulty tower clear.
         earlier, since = self._coverage
@@ -99,31 +104,10 @@ class Recorder:
         geotagger = self._pipeline.geotagger
         if geotagger.coverage:
             self._about["coverage"] = geotagger.coverage.seen
-        self.store(
-            finished=is_complete,
-            skipped=skipped,
-            unplaced=geotagger.obstacles,
-            doubt=geotagger.doubt,
-        )
+        self.store(finished=is_complete, skipped=self._skipped_before + skipped)
         record = self._open()
         write_exports(findings_of(record), self.folder)
         record.close()
-
-    def adopt_review(self, earlier: Path) -> tuple[int, int]:
-        """Repeats its decisions on the same alerts. Returns how many, and of how many."""
-
-        def identities(record: Record) -> dict[str, str]:
-            about = {each["id"]: each["properties"] for each in record.features()}
-            return {name: str([a["label"], a["source"], a["box"]]) for name, a in about.items()}
-
-        with suppress(RecordError), closing(Record(earlier)) as old:
-            if decisions := old.decisions():
-                before, now = identities(old), {v: k for k, v in identities(self._open()).items()}
-                same = {now[before[n]]: d for n, d in decisions.items() if before.get(n) in now}
-                for name, decision in same.items():
-                    self._open().decide(name, decision)
-                return len(same), len(decisions)
-        return 0, 0
 
     def discard(self) -> None:
         """For a record in which nothing has been found."""

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from defect_perception.detections import plain_label
 from defect_perception.errors import InputError, RecordError
 from defect_perception.records.database import Record
 from defect_perception.records.evidence import Evidence
@@ -56,8 +57,8 @@ class Review:
             raise InputError(f"there is no alert {decision.id}")
         changes = decision.model_dump(exclude={"id"}, exclude_none=True)
         if decision.label:
-            known = {x.replace("_", " "): x for x in self._about["model"]["card"]["labels"]}
-            changes["label"] = known.get(decision.label.casefold(), decision.label)
+            known = {plain_label(x): x for x in self._about["model"]["card"]["labels"]}
+            changes["label"] = known.get(plain_label(decision.label), decision.label)
             given = {n: x for n, x in self._about["settings"].items() if n == "severities"}
             changes["usual_severity"] = Settings(**given).severity_of(changes["label"])
         with self._lock:

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from defect_perception.errors import RecordError
-from defect_perception.pictures import CompressedPicture
+from defect_perception.pictures import CompressedPicture, as_jpeg
 from defect_perception.records.database import Record
 from defect_perception.records.findings import CONFIRMED, REJECTED, reviewed
 
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 95]
+_QUALITY = 95
 
 
 def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str], Counter[str]]:
@@ -38,7 +37,7 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str],
             name, number = f"{len(images):06}-{feature['id']}.jpg", len(images) + 1
             out.mkdir(parents=True, exist_ok=True)
             pixels = picture.bgr(*picture.size)[y1:y2, x1:x2]
-            (out / name).write_bytes(cv2.imencode(".jpg", pixels, _JPEG)[1].tobytes())
+            (out / name).write_bytes(as_jpeg(pixels, _QUALITY))
             images.append({"id": number, "file_name": name, "width": x2 - x1, "height": y2 - y1})
             counts[about["review"]][about["label"]] += 1
             if about["review"] == CONFIRMED:

@@ -19,7 +19,8 @@ from defect_perception.records.recorder import Recorder
 
 LIVE, REPLAY = "live", "replay"
 _SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
-_CLOCK_ERROR_S, _STALLED_AFTER_S = 60.0, 3.0
+CLOCK_ERROR_S = 60.0  # Beyond this, records are dated by the GPS.
+_STALLED_AFTER_S = 3.0
 _MOST_WAITING_PICTURES = 16
 
 
@@ -53,7 +54,7 @@ class Scribe:
             return
         self._awaits_gps_time = False
         self.submit(geotagger.conclude(end_tracks=True) if self._is_blank else [])
-        is_misdated = abs(now.gps_time - time.time()) > _CLOCK_ERROR_S
+        is_misdated = abs(now.gps_time - time.time()) > CLOCK_ERROR_S
         with self._lock:
             if self._is_blank:
                 within = self._resume_within_s

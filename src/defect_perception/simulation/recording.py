@@ -8,8 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import cv2
-
+from defect_perception.pictures import as_jpeg
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene, tower_name
@@ -24,10 +23,7 @@ _FRAME_DELIVERY_S, _READING_DELIVERY_S = 0.03, 0.02
 def render_frames(flight: Flight) -> Iterator[tuple[Shot, bytes]]:
     renderer = Renderer(flight)
     for shot in flight.shots():
-        _, jpeg = cv2.imencode(
-            ".jpg", renderer.render(shot), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
-        )
-        yield shot, jpeg.tobytes()
+        yield shot, as_jpeg(renderer.render(shot), _JPEG_QUALITY)
 
 
 def record_flight(

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from defect_perception.pictures import resize
+from defect_perception.pictures import as_jpeg, resize
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.parts import Labelled
@@ -44,7 +43,7 @@ def write_training_photos(seed: int, count: int, out: Path, zoom: float = 1) -> 
                 if zoom > 1:
                     shot = _aimed(rng, shot, tower.part.objects)
                 photo = resize(renderer.render(shot), *_PHOTO_SIZE)
-                (out / f"images/{name}.jpg").write_bytes(cv2.imencode(".jpg", photo)[1].tobytes())
+                (out / f"images/{name}.jpg").write_bytes(as_jpeg(photo))
                 depth = caster.depth(shot, flight.camera, _DEPTH_SIZE)
                 np.save(out / f"depth/{name}.npy", depth.astype(np.float32))
                 for found in tower.part.objects:

@@ -152,9 +152,8 @@ def _salvage_mcap(file: Path) -> Iterator[Stored]:
 
 def _salvage_sqlite(file: Path) -> Iterator[Stored]:
     with closing(sqlite3.connect(f"{file.resolve().as_uri()}?immutable=1", uri=True)) as db:
-        db.execute(
-            "PRAGMA writable_schema = ON"
-        )  # Lets it read a file that is shorter than it says.
+        # Lets it read a file that is shorter than it says.
+        db.execute("PRAGMA writable_schema = ON")
         topics = {
             row[0]: Topic(*row[1:]) for row in db.execute("SELECT id, name, type FROM topics")
         }

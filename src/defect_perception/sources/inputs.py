@@ -6,17 +6,21 @@ from pathlib import Path
 
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame, Picture
-from defect_perception.sources.photos import PHOTO_SUFFIXES, photo_source
+from defect_perception.sources.card import walk
+from defect_perception.sources.photos import BAG_SUFFIXES, PHOTO_SUFFIXES, kind_of, photo_source
 from defect_perception.sources.source import Source
 from defect_perception.sources.video import video_source
 
 
 def is_bag(path: Path) -> bool:
     """A card of photos stays one, though a bag was saved beside them."""
-    files = [each for each in (path.iterdir() if path.is_dir() else [path]) if each.name[:1] != "."]
-    kinds = {Path(each.name.removesuffix(".zstd")).suffix.lower() for each in files}
-    is_card = bool(kinds & PHOTO_SUFFIXES) and not (path / "metadata.yaml").is_file()
-    return bool(kinds & {".mcap", ".db3"}) and not is_card
+    if not path.is_dir():
+        return kind_of(path) in BAG_SUFFIXES
+    if not any(kind_of(each) in BAG_SUFFIXES for each in path.glob("[!.]*")):
+        return False
+    kinds = (kind_of(Path(name)) for _, names in walk(path) for name in names)
+    has_photos = any(kind in PHOTO_SUFFIXES for kind in kinds)
+    return (path / "metadata.yaml").is_file() or not has_photos
 
 
 def open_source(path: Path, topics: Mapping[str, str], photo_yaw: str) -> Source:

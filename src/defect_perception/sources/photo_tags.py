@@ -43,6 +43,7 @@ class PhotoTags:
     pose: CameraPose | str  # Or the reason why there is none.
     stamp_step_s: float
     is_turned: bool
+    place: Geodetic | None
 
 
 def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
@@ -52,7 +53,8 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
     except _MALFORMED:
         details = {}
     stamp, stamp_is_utc = _time(details)
-    pose = _pose(picture.header, picture.exif, yaw_from)
+    place = _place(picture.exif)
+    pose = _pose(picture.header, picture.exif, place, yaw_from) if place else _NO_POSE
     digits = str(details.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")[:3]
     step_s = 1.0
     if stamp and digits.isascii() and digits.isdecimal() and int(digits):  # Many only write 00.
@@ -60,7 +62,8 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
         stamp += int(digits) * step_s
     is_turned = picture.is_transposed or picture.flip is not None
     camera = _camera(details, picture.size)
-    return PhotoTags(stamp, stamp_is_utc, camera, TURNED if is_turned else pose, step_s, is_turned)
+    pose, place = TURNED if is_turned else pose, place if place and is_on_earth(place) else None
+    return PhotoTags(stamp, stamp_is_utc, camera, pose, step_s, is_turned, place)
 
 
 def _time(details: dict[int, Any]) -> tuple[float | None, bool]:
@@ -100,13 +103,22 @@ def _was_cropped(details: dict[int, Any], size: tuple[int, int]) -> bool:
     )
 
 
-def _pose(image: Image.Image, exif: Image.Exif, yaw_from: str) -> CameraPose | str:
-    segments = b"".join(data for _, data in getattr(image, "applist", ()))
-    dji = {name.decode(): float(value) for name, value in _DJI_TAG.findall(segments)}
+def _place(exif: Image.Exif) -> Geodetic | None:
+    """Without a height."""
     try:
         gps = exif.get_ifd(ExifTags.IFD.GPSInfo)
         latitude = _degrees(gps[ExifTags.GPS.GPSLatitude], gps[ExifTags.GPS.GPSLatitudeRef])
         longitude = _degrees(gps[ExifTags.GPS.GPSLongitude], gps[ExifTags.GPS.GPSLongitudeRef])
+    except _MALFORMED:
+        return None
+    return Geodetic(latitude, longitude, 0.0)
+
+
+def _pose(image: Image.Image, exif: Image.Exif, place: Geodetic, yaw_from: str) -> CameraPose | str:
+    latitude, longitude, _ = place
+    segments = b"".join(data for _, data in getattr(image, "applist", ()))
+    dji = {name.decode(): float(value) for name, value in _DJI_TAG.findall(segments)}
+    try:
         # AbsoluteAltitude is often barometric, and tens of metres off.
         place = Geodetic(latitude, longitude, dji["RelativeAltitude"])
         if yaw_from == "auto":

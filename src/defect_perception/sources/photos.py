@@ -6,29 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from defect_perception.errors import InputError
-from defect_perception.files import DEPTH_MARKER, read_bytes, version_of
+from defect_perception.files import read_bytes, version_of
 from defect_perception.inspection.pipeline import Photo
 from defect_perception.pictures import CompressedPicture
+from defect_perception.sources.card import holds_thumbnails, walk
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped, Source
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp"}
-_UNREAD_SUFFIXES = {
-    ".dng",
-    ".arw",
-    ".cr2",
-    ".cr3",
-    ".nef",
-    ".raf",
-    ".rw2",
-    ".iiq",
-    ".heic",
-    ".heif",
-}
+_RAW_SUFFIXES = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf", ".rw2", ".iiq"}
+_UNREAD_SUFFIXES = {*_RAW_SUFFIXES, ".heic", ".heif"}
 _VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".mts"}
-_THUMBNAIL_FOLDERS = {"thm", "thmbnl", "thumb", "thumbs", "thumbnail", "thumbnails", "@eadir"}
-_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found"}
+BAG_SUFFIXES = {".mcap", ".db3"}
 _MOST_MB = 400
+
+
+def kind_of(path: Path) -> str:
+    return Path(path.name.removesuffix(".zstd")).suffix.lower()
 
 
 def open_photo(path: Path) -> CompressedPicture:
@@ -42,18 +36,23 @@ def photo_source(path: Path, yaw_from: str) -> Source:
     photos: list[Path] = []
     skipped: list[Skipped] = []
     left_out: Counter[str] = Counter()
-    for folder, names in _walk(path, skipped):
+
+    def on_error(error: OSError) -> None:
+        skipped.append(Skipped(os.path.relpath(error.filename, path), f"{error.strerror}"))
+
+    for folder, names in walk(path, on_error):
         own = [folder / name for name in names if Path(name).suffix.lower() in PHOTO_SUFFIXES]
-        if _THUMBNAIL_FOLDERS & {part.lower() for part in folder.relative_to(path).parts}:
+        if holds_thumbnails(folder, path):
             left_out["thumbnails"] += len(own)
             continue
         photos += own
         stems = {photo.stem.lower() for photo in own}
         for other in map(Path, names):
-            left_out["videos, which each need their own run"] += (
-                other.suffix.lower() in _VIDEO_SUFFIXES
-            )
-            if other.suffix.lower() in _UNREAD_SUFFIXES and other.stem.lower() not in stems:
+            if other.suffix.lower() in _VIDEO_SUFFIXES:
+                left_out["videos, which each need their own run"] += 1
+            elif kind_of(other) in BAG_SUFFIXES:
+                left_out["files of a bag; to inspect one, name it"] += 1
+            elif other.suffix.lower() in _UNREAD_SUFFIXES and other.stem.lower() not in stems:
                 name = str((folder / other).relative_to(path))
                 skipped.append(Skipped(name, f"{other.suffix} cannot be read; convert it to JPEG"))
     if not photos:
@@ -64,22 +63,6 @@ def photo_source(path: Path, yaw_from: str) -> Source:
     return Source(
         photos, len(photos) + len(skipped), _photos(path, photos, skipped, yaw_from), notes
     )
-
-
-def _walk(root: Path, skipped: list[Skipped]) -> Iterator[tuple[Path, list[str]]]:
-    def on_error(error: OSError) -> None:
-        skipped.append(Skipped(os.path.relpath(error.filename, root), f"{error.strerror}"))
-
-    visited = set()
-    for folder, folders, names in os.walk(root, onerror=on_error, followlinks=True):
-        is_wanted = (real := os.path.realpath(folder)) not in visited and DEPTH_MARKER not in names
-        visited.add(real)
-        shown = (
-            f for f in folders if is_wanted and f[0] != "." and f.lower() not in _SYSTEM_FOLDERS
-        )
-        folders[:] = sorted(shown)
-        if is_wanted:
-            yield Path(folder), sorted(name for name in names if name[0] != ".")
 
 
 def _photos(

@@ -58,6 +58,8 @@ def read_pose_table(path: Path) -> tuple[list[Fix | BodyAttitude | GimbalAttitud
                 rows.append((_time(cells["time"]), _place(cells, datum), turn))
 
     readings: list[Fix | BodyAttitude | GimbalAttitude] = []
+    if rows and rows[0][0] > rows[-1][0]:
+        rows.reverse()
     # A spreadsheet drops the fractions of a second, and leaves several rows at one time.
     for time, group in groupby(rows, key=lambda row: row[0]):
         for index, (_, place, turn) in enumerate(alike := list(group)):

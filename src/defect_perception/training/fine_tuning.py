@@ -1,10 +1,10 @@
 """Works out a recipe for a user's folder of photos."""
 
-import re
 from collections.abc import Callable, Collection
 
 import numpy as np
 
+from defect_perception.detections import plain_label
 from defect_perception.errors import InputError, SettingError
 from defect_perception.inference.model_store import ModelCard, load_model
 from defect_perception.networks.registry import build_network
@@ -38,13 +38,15 @@ def recipe_for(
     # A model for people takes those names as its own labels, and any other is on people too.
     is_for_people = set(card.crew) == set(card.labels) if card else start == "small-target"
     if is_for_people:
-        renames = {name: _CREW_NAMES.get(_plain(name), label) for name, label in renames.items()}
+        renames = {
+            name: _CREW_NAMES.get(plain_label(name), label) for name, label in renames.items()
+        }
     labels = list(dict.fromkeys(renames.values()))
     if len(labels) > _MOST_LABELS:
         raise InputError(f"{dataset.folder} has {len(labels)} classes; the limit is {_MOST_LABELS}")
     if unknown := set(components) - set(renames):
         raise SettingError(f"no class is called {', '.join(unknown)}; there are {list(renames)}")
-    roles = {label: _CREW_NAMES.get(_plain(label)) for label in labels}
+    roles = {label: _CREW_NAMES.get(plain_label(label)) for label in labels}
     quiet = {*map(renames.get, components), *shipped.components}
     crew = [label for label in labels if is_for_people or roles[label] or label in shipped.crew]
     recipe = Recipe(
@@ -84,15 +86,11 @@ def recipe_for(
 
 
 def _unified(names: list[str], known: Collection[str]) -> dict[str, str]:
-    """Bird Nest, bird-nest and bird_nest are one class, under a shipped name if there is one."""
+    """All spellings of a class are one, under a shipped name if there is one."""
     spellings: dict[str, str] = {}
     for name in (*known, *names):
-        spellings.setdefault(_plain(name), name)
-    return {name: spellings[_plain(name)] for name in names}
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "_", name.casefold())
+        spellings.setdefault(plain_label(name), name)
+    return {name: spellings[plain_label(name)] for name in names}
 
 
 def _crops_for(dataset: Dataset, recipe: Recipe, log: Callable[[str], None]) -> dict[str, object]:

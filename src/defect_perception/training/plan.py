@@ -52,12 +52,13 @@ def plan_run(
     recipe = recipe_for(dataset, origin, components, keep_labels, log)
     recipe = recipe.model_copy(update={"relearn": relearn})
     loaded = load_set(recipe.sets[0], dataset)
-    trained, _, val = loaded.parts
+    trained, held_out, val = loaded.parts
     counts = Counter(label for photo in trained for label in photo.labels)
     log(f"{' and '.join(dataset.formats)}: {len(trained)} photos to train on, {len(val)} to score")
     log("objects: " + ", ".join(f"{counts[label]} {label}" for label in recipe.labels))
     if unscored := set(recipe.labels) - {label for photo in val for label in photo.labels}:
         log(f"no photo is left to score {', '.join(sorted(unscored))} on")
+    counts.update(label for photo in held_out for label in photo.labels)
     if relearn and (few := [x for x in recipe.labels if counts[x] < _LEAST_TO_RELEARN]):
         raise SettingError(f"--relearn needs {_LEAST_TO_RELEARN} examples of {', '.join(few)}")
     if not recipe.keep_labels:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
 from defect_perception.errors import SettingError, describe_invalid
+from defect_perception.files import read_yaml
 
 
 class TrainingSet(BaseModel):
@@ -130,7 +130,7 @@ class _Variant(BaseModel):
 
 def read_recipe(path: Path) -> Recipe | DepthRecipe:
     try:
-        fields = yaml.safe_load(path.read_bytes())
+        fields = read_yaml(path)
         if isinstance(fields, dict) and "base" in fields:
             return _Variant.model_validate(fields).applied(path.parent)
         return _validated(fields)
@@ -138,5 +138,3 @@ def read_recipe(path: Path) -> Recipe | DepthRecipe:
         raise SettingError(f"recipe {path}: {describe_invalid(error)}") from error
     except RecursionError as error:
         raise SettingError(f"the recipe {path} is its own base") from error
-    except (OSError, yaml.YAMLError) as error:
-        raise SettingError(f"cannot read the recipe {path}: {error}") from error

@@ -17,7 +17,7 @@ class TorchBackend:
         self.inputs: Arrays = {n: np.zeros_like(x.numpy()) for n, x in signature.inputs.items()}
 
     @torch.no_grad()
-    def run(self) -> Arrays:
+    def run(self, unchanged: tuple[str, ...] = ()) -> Arrays:
         inputs = (torch.from_numpy(array).to(self._device) for array in self.inputs.values())
         outputs = self._network(*inputs)
         return {name: x.cpu().numpy() for name, x in zip(self._outputs, outputs, strict=True)}

@@ -48,11 +48,13 @@ class TensorRtBackend:
 
         non_blocking = int(gpu.driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self._stream = self._own("cuStreamDestroy", gpu.call("cuStreamCreate", non_blocking))
-        self._graph = self._capture()
+        self._graphs: dict[tuple[str, ...], Any] = {(): self._capture(())}
 
-    def run(self) -> Arrays:
+    def run(self, unchanged: tuple[str, ...] = ()) -> Arrays:
         self._gpu.use_in_this_thread()
-        self._gpu.call("cuGraphLaunch", self._graph, self._stream)
+        if unchanged not in self._graphs:
+            self._graphs[unchanged] = self._capture(unchanged)
+        self._gpu.call("cuGraphLaunch", self._graphs[unchanged], self._stream)
         self._gpu.call("cuStreamSynchronize", self._stream)
         return self._outputs
 
@@ -75,22 +77,23 @@ class TensorRtBackend:
         array.fill(0)
         return _Buffer(array, host, device)
 
-    def _enqueue(self) -> None:
+    def _enqueue(self, unchanged: tuple[str, ...]) -> None:
         call, stream = self._gpu.call, self._stream
-        for array, host, device in self._uploads.values():
-            call("cuMemcpyHtoDAsync", device, host, array.nbytes, stream)
+        for name, (array, host, device) in self._uploads.items():
+            if name not in unchanged:
+                call("cuMemcpyHtoDAsync", device, host, array.nbytes, stream)
         if not self._context.execute_async_v3(int(stream)):
             raise BackendError("TensorRT could not run the engine; see its log")
         for array, host, device in self._downloads.values():
             call("cuMemcpyDtoHAsync", host, device, array.nbytes, stream)
 
-    def _capture(self) -> Any:
+    def _capture(self, unchanged: tuple[str, ...]) -> Any:
         call = self._gpu.call
         # TensorRT finishes its set-up in the first run, with calls that a capture forbids.
-        self._enqueue()
+        self._enqueue(unchanged)
         call("cuStreamSynchronize", self._stream)
         mode = self._gpu.driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         call("cuStreamBeginCapture", self._stream, mode)
-        self._enqueue()
+        self._enqueue(unchanged)
         graph = self._own("cuGraphDestroy", call("cuStreamEndCapture", self._stream))
         return self._own("cuGraphExecDestroy", call("cuGraphInstantiate", graph, 0))

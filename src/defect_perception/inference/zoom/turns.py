@@ -80,7 +80,7 @@ class Turns:
         if not carried:
             return found
         found = Detections.chained([found, *carried]).ranked()
-        found = replace(found, boxes=found.boxes.clip(0, picture.size * 2))
+        found = replace(found, boxes=found.boxes.clip(0, np.tile(picture.size, 2)))
         return suppress(found.with_an_area(), self._card.suppression)
 
     def look_closer(self, now: float) -> None:

@@ -30,6 +30,10 @@ class Dataset:
         photos = (photo for photos in self.splits.values() for photo in photos)
         return sorted({label for photo in photos for label in photo.labels})
 
+    @property
+    def scored(self) -> list[LabelledPhoto]:
+        return self.splits.get("val") or self.splits.get("test", [])
+
     def split(self, name: str) -> list[LabelledPhoto]:
         if name not in self.splits:
             raise InputError(f"{self.folder} has no '{name}' split, only {', '.join(self.splits)}")
@@ -64,7 +68,7 @@ def read_dataset(folder: Path) -> Dataset:
         notes.append(f"left out {_some(unlabelled)}, as no label file lists them")
     elif unlabelled and entries:
         notes.append(f"{_some(unlabelled)} have no label file, and count as showing no object")
-        entries += [Entry(path, str(path), [], tree.split_of(path.parent)) for path in unlabelled]
+        entries += [Entry(path, str(path), []) for path in unlabelled]
 
     photos: dict[Path, tuple[Entry, LabelledPhoto]] = {}
     for entry in entries:
@@ -74,7 +78,8 @@ def read_dataset(folder: Path) -> Dataset:
             if not _agree(photo, earlier):
                 raise InputError(f"{first.where} labels {entry.photo.name} differently; keep one")
             # A photo that is in two splits must not be trained on.
-            first.split = max(first.split or "", entry.split or "", key=_rank) or None
+            own = entry.split or tree.split_of(entry.photo.parent) or ""
+            first.split = max(first.split or "", own, key=_rank) or None
     problems.raise_any()
     if not any(photo.labels for _, photo in photos.values()):
         raise InputError(

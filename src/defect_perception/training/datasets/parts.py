@@ -22,7 +22,7 @@ def divide(dataset: Dataset, is_scored: bool = True) -> Parts:
     photos = dataset.split("train")
     if not is_scored:
         return Parts(photos, [], [])
-    if val := dataset.splits.get("val") or dataset.splits.get("test"):
+    if val := dataset.scored:
         return Parts(*_hold_out(photos, every=10), val)
     trained, held_out = _hold_out(photos, every=5)
     return Parts(trained, held_out, held_out)

@@ -1,12 +1,12 @@
 """The files of a data set, and which photo a name in a label file means."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
 from defect_perception.errors import InputError
+from defect_perception.sources.card import holds_thumbnails, walk
 from defect_perception.sources.photos import PHOTO_SUFFIXES
 from defect_perception.training.checkpoint import CHECKPOINT_FILE
 
@@ -19,7 +19,7 @@ _SPLIT_NAME = re.compile(
     rf"((obj|instances|annotations|labels|images)[_-])?(?P<split>{'|'.join(_SPLITS)})"
     r"(\d{4}|[_-]?(data|set|images|labels|annotations|coco))?(\.coco)?(\.json|\.txt)?"
 )
-_NOT_PHOTOS = ("__MACOSX", "SegmentationClass", "SegmentationObject")
+_MASKS = ("SegmentationClass", "SegmentationObject")
 _MOST_FILES = 2_000_000
 
 
@@ -28,7 +28,7 @@ class Tree:
         if not root.is_dir():
             raise InputError(f"{root} is not a folder")
         self.root = root
-        self._files = _walk(root)
+        self._files = _files_under(root)
         self.photos = self.with_suffix(*PHOTO_SUFFIXES)
         self.photo_folders = {photo.parent for photo in self.photos}
         self._by_stem = defaultdict(list)
@@ -84,18 +84,12 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _walk(root: Path) -> list[Path]:
+def _files_under(root: Path) -> list[Path]:
     files: list[Path] = []
-    visited = set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in visited
-        visited.add(real)
-        # A training run that was written in here holds pictures, but no photos.
-        if not is_new or (CHECKPOINT_FILE in names and Path(folder) != root):
-            folders.clear()
-            continue
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_PHOTOS)
-        files += [Path(folder, name) for name in sorted(names) if name[0] != "."]
+    for folder, names in walk(root):
+        is_run = CHECKPOINT_FILE in names and folder != root  # It holds pictures, but no photos.
+        if not (is_run or folder.name in _MASKS or holds_thumbnails(folder, root)):
+            files += [folder / name for name in names]
         if len(files) > _MOST_FILES:
             raise InputError(f"{root} holds over {_MOST_FILES} files")
     return files

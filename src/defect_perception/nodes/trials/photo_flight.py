@@ -1,6 +1,5 @@
 """Publishes photos to a node as an aircraft would, with the poses in their tags."""
 
-import cv2
 from geometry_msgs.msg import QuaternionStamped
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
@@ -11,7 +10,6 @@ from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.pipeline import Photo
-from defect_perception.nodes.harness import Harness
 from defect_perception.nodes.messages import (
     camera_info_message,
     compressed_message,
@@ -19,6 +17,8 @@ from defect_perception.nodes.messages import (
     quaternion_message,
     time_message,
 )
+from defect_perception.nodes.trials.harness import Harness
+from defect_perception.pictures import as_jpeg
 
 # What a node needs to know of the messages below.
 PHOTO_PARAMETERS = {"fix_datum": "takeoff", "camera_mount": "gimbal"}
@@ -42,7 +42,7 @@ class PhotoFlight:
         self._last_taken = photo.stamp
         name = photo.source.encode(errors="backslashreplace").decode()
         header = Header(stamp=time_message(self._stamp), frame_id=name)
-        image = compressed_message(cv2.imencode(".jpg", pixels)[1].tobytes(), header)
+        image = compressed_message(as_jpeg(pixels), header)
 
         if photo.camera and isinstance(photo.pose, CameraPose):
             self._publish_pose(image.header, photo.camera, photo.pose)

@@ -18,8 +18,9 @@ from visualization_msgs.msg import MarkerArray
 from defect_perception.errors import UserError
 from defect_perception.frame import Pixels
 from defect_perception.nodes.diagnostics import values_from
-from defect_perception.nodes.harness import START_TIMEOUT_S, Harness, local_harness
 from defect_perception.nodes.messages import compressed_message, image_message, time_message
+from defect_perception.nodes.trials.harness import START_TIMEOUT_S, Harness, local_harness
+from defect_perception.pictures import as_jpeg
 from defect_perception.sources.messages import stamp_of
 
 _WARM_UP_S, _FIRST_TRIES = 1.0, 200
@@ -98,7 +99,7 @@ def measure_node(
 
 def _message(frame: Pixels, encoding: str) -> Image | CompressedImage:
     if encoding == "jpeg":
-        return compressed_message(cv2.imencode(".jpg", frame)[1].tobytes(), Header())
+        return compressed_message(as_jpeg(frame), Header())
     message = image_message(frame, Header())
     if encoding == "nv12":
         luma, chroma = np.split(

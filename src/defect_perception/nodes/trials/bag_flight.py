@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rosgraph_msgs.msg import Clock
 
-from defect_perception.nodes.harness import Harness
 from defect_perception.nodes.messages import time_message
 from defect_perception.nodes.topics import IMAGE_TYPES
+from defect_perception.nodes.trials.harness import Harness
 from defect_perception.sources.bags import raw_messages
 
 _ANSWER_TIMEOUT_S = 10.0

@@ -1,0 +1,1 @@
+"""What `demo`, `bench` and the tests play to our nodes. None of it flies."""
