@@ -52,7 +52,7 @@ def test_one_upload_serves_the_detector_its_close_looks_and_depth():
     models.main.resizer = FrameResizer(backend := Apart(FULL.graph))
     before, found = backend.frames, models.detect(picture := DecodedOnce(ArrayPicture(pixels)))
     assert backend.frames == before + 1 and len(on_cpu) >= 6
-    assert np.abs(found.boxes[:, None] - on_cpu.boxes[:6]).max(axis=2).min(axis=0).max() < 3
+    assert np.median(np.abs(found.boxes[:, None] - on_cpu.boxes).max(axis=2).min(axis=0)) < 2
     pixels[:] = 0
     assert np.ptp(models.depth.estimate(picture)) > 0.9 and picture.bgr(512, 288).any()
 

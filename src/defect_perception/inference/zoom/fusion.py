@@ -24,18 +24,19 @@ def fused(looks: Sequence[Look], settings: Suppression) -> Detections:
     owner = np.repeat(np.arange(len(looks)), [len(look.found) for look in looks])
     sight = _sight(looks, found.boxes)
     own_sight = sight[owner, np.arange(len(found))]
-    order = np.argsort(-found.scores, kind="stable")
-    order = order[own_sight[order] > 0]
-    if len(looks) < 2 or not len(order):
+    # A box that its crop cuts goes last: it may vote for a whole one, but never stands alone.
+    order = np.lexsort((-found.scores, own_sight == 0))
+    if len(looks) < 2 or not own_sight.any():
         return looks[0].found
-    found, owner, sight = found[order], owner[order], sight[:, order]
+    found, owner, sight, own_sight = found[order], owner[order], sight[:, order], own_sight[order]
 
     keep, members = groups(found, settings)
+    keep, members = keep & (own_sight > 0), members[own_sight[keep] > 0]
     group, member = members.nonzero()
     scores = np.zeros((len(looks), len(members)), np.float32)
     np.maximum.at(scores, (owner[member], group), found.scores[member])
     sight = sight[:, keep]
-    weights = members * (own_sight[order] * found.scores).clip(min=1e-30)
+    weights = members * (own_sight * found.scores).clip(min=1e-30)
     return replace(
         found[keep],
         boxes=weights @ found.boxes / weights.sum(axis=1, keepdims=True),
