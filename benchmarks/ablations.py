@@ -89,8 +89,8 @@ def compare(runs, sets):
     scored, rows = [each for each in sets if each.parts.val], []
     for name, checkpoint in runs.items():
         detector = TrainedDetector(checkpoint, sets).in_torch()
-        held_out = [map50(detector, each.parts.held_out) for each in scored]
-        val = [map50(detector, each.parts.val) for each in scored]
+        held_out = [map50(detector, each.parts.held_out, zoom=False) for each in scored]
+        val = [map50(detector, each.parts.val, zoom=False) for each in scored]
         rows.append((name, sum(held_out) / len(held_out), *val))
     print_table(("mAP50", "held out, mean", *(f"{each.name} val" for each in scored)), rows)
 
@@ -111,8 +111,8 @@ def nms(data: Path, model: str = "mobile-yolo"):
     print_table(("mAP50", *(f"{each.name} val" for each in sets)), rows)
 
 
-def map50(detector, photos):
-    return score(photos, [found.rows() for found in detect_all(detector, photos)]).map50
+def map50(detector, photos, zoom=True):
+    return score(photos, [found.rows() for found in detect_all(detector, photos, zoom)]).map50
 
 
 if __name__ == "__main__":

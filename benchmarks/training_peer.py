@@ -1,6 +1,7 @@
 """Our recipe and ultralytics YOLO26n: the same time, the same photos and one scorer."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,61 +26,30 @@ def main(data: Path, minutes: float = 60, side: list[str] = ("ours", "peer")):
     ((_, _, parts),), rows = load_sets(recipe, data), []
     with tempfile.TemporaryDirectory() as scratch:
         scratch = Path(scratch)
-        for name, photos in (
-            ("train", parts.trained),
-            ("held", parts.held_out),
-            ("val", parts.val),
-        ):
+        for name, photos in parts._asdict().items():
             write_yolo(scratch / name, photos, labels)
-        log = scratch / "detections.jsonl"
         for who in side:
-            if who == "ours":
-                (scratch / "recipe.yaml").write_text(yaml.safe_dump(recipe.model_dump(mode="json")))
-                run, model, ours = scratch / "run", scratch / "model", "defect-perception"
-                timed(
-                    ours,
-                    "train",
-                    "--data",
-                    data,
-                    "--recipe",
-                    scratch / "recipe.yaml",
-                    "--minutes",
-                    minutes,
-                    "--out",
-                    run,
-                )
-                timed(ours, "export", run, "--out", model)
-                timed(
-                    ours,
-                    "inspect",
-                    scratch / "val/images",
-                    "--model",
-                    model,
-                    "--min-score",
-                    0.001,
-                    "--out",
-                    scratch,
-                )
-            else:
-                about = {
-                    "path": str(scratch),
-                    "train": "train/images",
-                    "val": "held/images",
-                    "names": labels,
-                }
-                (scratch / "data.yaml").write_text(yaml.safe_dump(about))
-                timed(
-                    *peer_command(),
-                    "train",
-                    scratch / "data.yaml",
-                    minutes,
-                    scratch / "val/images",
-                    log,
-                )
-            found = read_detections(log)
+            {"ours": train_ours, "peer": train_peer}[who](recipe, data, minutes, scratch)
+            found = read_detections(scratch / "detections.jsonl")
             result = score(parts.val, [found[photo.path.name] for photo in parts.val])
             rows.append((who, result.map50, *(each.ap50 for each in result.labels.values())))
     print_table((f"{minutes:g} minutes", "mAP50", *sorted(labels)), rows)
+
+
+def train_ours(recipe, data, minutes, scratch):
+    file, run, model = (scratch / name for name in ("recipe.yaml", "run", "model"))
+    file.write_text(yaml.safe_dump(recipe.model_dump(mode="json")))
+    ours = partial(timed, "defect-perception")
+    ours("train", "--data", data, "--recipe", file, "--minutes", minutes, "--out", run)
+    ours("export", run, "--out", model)
+    ours("inspect", scratch / "val/images", "--model", model, "--min-score", 1e-3, "--out", scratch)
+
+
+def train_peer(recipe, data, minutes, scratch):
+    folders = {"path": str(scratch), "train": "trained/images", "val": "held_out/images"}
+    (file := scratch / "data.yaml").write_text(yaml.safe_dump(folders | {"names": recipe.labels}))
+    log = scratch / "detections.jsonl"
+    timed(*peer_command(), "train", file, minutes, scratch / "val/images", log)
 
 
 def write_yolo(folder, photos, labels):

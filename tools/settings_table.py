@@ -10,7 +10,8 @@ INTRODUCTION = """# Settings
 
 A setting is a ROS parameter of its node, read once at the start. `config/parameters.yaml` has them
 at their defaults. For a command it is an option, such as `--time-offset-s`, and `--params FILE`
-reads the node's file. An unknown name or a value out of range is an error."""
+reads the node's file. An unknown name or a value out of range is an error.
+Under `ros2 launch`, `url` and `beside_mavros` come from the arguments `url` and `mavros`."""
 
 SECTIONS = {
     "The perception node and `inspect`": (Settings, ()),

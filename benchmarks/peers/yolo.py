@@ -77,16 +77,13 @@ def node(*_):
 
     def answer(message):
         found = Detection2DArray(header=message.header)
-        for x1, y1, x2, y2, score, label in model(pixels_of(message), imgsz=FRAME)[
-            0
-        ].boxes.data.tolist():
+        (result,) = model(pixels_of(message), imgsz=FRAME)
+        for x1, y1, x2, y2, score, label in result.boxes.data.tolist():
             entry = Detection2D(results=[ObjectHypothesisWithPose()])
             entry.results[0].hypothesis.class_id = str(label)
             entry.results[0].hypothesis.score = score
-            entry.bbox.center.position.x, entry.bbox.center.position.y = (
-                (x1 + x2) / 2,
-                (y1 + y2) / 2,
-            )
+            centre = entry.bbox.center.position
+            centre.x, centre.y = (x1 + x2) / 2, (y1 + y2) / 2
             entry.bbox.size_x, entry.bbox.size_y = x2 - x1, y2 - y1
             found.detections.append(entry)
         publisher.publish(found)

@@ -17,6 +17,7 @@ from defect_perception.inspection.alert import summary
 from defect_perception.inspection.pipeline import Photo
 from defect_perception.records.exports import REPORT_FILE
 from defect_perception.settings import InspectSettings
+from defect_perception.simulation import MAX_FLIGHT_SEED
 from defect_perception.sources.photos import photo_source
 from defect_perception.sources.source import Skipped, Source
 
@@ -33,7 +34,9 @@ def demo(
         Path | None, typer.Option(exists=True, help="Publish these photos, not a simulated flight.")
     ] = None,
     out: Annotated[Path, typer.Option(help="Where the inspection is recorded.")] = Path("runs"),
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of the simulated flight.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=MAX_FLIGHT_SEED, help="Of the simulated flight.")
+    ] = 0,
     towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
 ) -> None:
     """Fly a simulated flight, or a folder of photos, through the ROS 2 nodes."""

@@ -8,6 +8,7 @@ import typer
 
 from defect_perception.cli.console import progress_bar, results
 from defect_perception.errors import SettingError
+from defect_perception.simulation import MAX_FLIGHT_SEED
 
 
 class Gps(str, Enum):
@@ -17,7 +18,7 @@ class Gps(str, Enum):
 
 def simulate(
     out: Annotated[Path, typer.Option(help="An empty or new folder.")],
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Decides everything.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=MAX_FLIGHT_SEED, help="Decides everything.")] = 0,
     towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
     gps: Gps = Gps.rtk,
     orbit: Annotated[

@@ -25,7 +25,7 @@ class Glance(NamedTuple):
 
 
 def glances_at(picture: Picture, boxes: Sequence[Sequence[float]], scale: float) -> list[Glance]:
-    size = np.array(picture.size * 2)
+    size = np.array(np.tile(picture.size, 2))
     middle = (size * (0.35, 0.35, 0.65, 0.65)).tolist()
     across, down = (size[:2] * min(scale, 1.0)).round().astype(int).clip(1)
     pixels, glances = picture.bgr(across, down), []

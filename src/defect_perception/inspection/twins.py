@@ -6,6 +6,8 @@ _PROOF = 3  # Stamps that came in both forms. A single one may be two frames wit
 
 
 class Twins:
+    """Knows the second copy of a frame, once the camera has shown that it sends two."""
+
     def __init__(self) -> None:
         self._recent: deque[tuple[bool, float]] = deque(maxlen=8)
         self._doubled: deque[float] = deque(maxlen=_PROOF)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from defect_perception.pictures import as_jpeg, resize
+from defect_perception.simulation import MAX_FLIGHT_SEED
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.parts import Labelled
@@ -16,7 +17,6 @@ from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 
 LABELS = ("insulator", "broken_insulator", "flashover", "bird_nest", "foreign_object")
-MAX_FLIGHT_SEED = 2**31 - 1  # Photos take seeds above it, so no flight was ever trained on.
 _PHOTO_SIZE, _DEPTH_SIZE = (1280, 720), (480, 270)
 _TOWERS, _PHOTOS_PER_TOWER = 3, 3
 
