@@ -94,6 +94,7 @@ def _fly(harness: "Harness", parameters: dict[str, Any], folder: Path) -> None:
                 results.print(f"pilot sees: {message.text}")
         return time.monotonic() - last_text_at > _QUIET_S
 
+    note("the simulated camera runs only beside each tower, so the pilot may hear of its pauses")
     harness.start("mavlink", {"url": f"udpin:{address}", "use_sim_time": True})
     node = harness.start_perception(parameters | {"use_sim_time": True})
     for _ in play_bag(harness, folder / BAG_FOLDER):
