@@ -28,7 +28,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def rendered(
-    first_seed: int = 6000,
+    first_seed: int = 7000,
     flights: int = 10,
     model: str = "mobile-yolo",
     keep: Annotated[Path | None, typer.Option(help="Keep the bags here, and reuse them.")] = None,
