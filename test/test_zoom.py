@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from defect_perception.inference.detector import Detector
+from defect_perception.detections import Detections
+from defect_perception.inference.detector import Detector, Look
 from defect_perception.inference.letterbox import Letterbox
-from defect_perception.inference.model_store import Model, ModelCard
+from defect_perception.inference.model_store import Model, ModelCard, Suppression
 from defect_perception.inference.zoom.crops import crops_of, packed, search_crops, second_crops
 from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.inference.zoom.fusion import fused
 from defect_perception.inference.zoom.turns import Turns
 from defect_perception.pictures import ArrayPicture
 from defect_perception.training.datasets.folder import read_dataset
@@ -117,6 +119,18 @@ def test_second_looks_fit_one_run_and_find_a_mark_where_it_is(seed):
     pixels[y - 4 : y + 8, x - 2 : x + 12] = (0, 0, 255)
     (look,) = zoom().look(pixels, crops[:1])
     assert centres(look.found, "flashover") == pytest.approx(np.array([(x + 5, y + 2)]), abs=1)
+
+
+@pytest.mark.parametrize(("whole_score", "is_found"), [(0.002, False), (0.3, True)])
+def test_a_cut_box_votes_only_for_one_that_default_settings_would_show(whole_score, is_found):
+    def look(view, box, score):
+        return Look(view, Detections(np.float32([box]), np.float32([score]), np.array([1]), LABELS))
+
+    looks = [
+        look(Letterbox.fit((1920, 1080), CANVAS), [772, 600, 796, 624], whole_score),
+        look(Letterbox((300, 300), (300, 300), origin=(500, 500)), [773, 600, 799, 624], 0.9),
+    ]
+    assert (fused(looks, Suppression()).scores > 0.5).tolist() == [is_found]
 
 
 def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():

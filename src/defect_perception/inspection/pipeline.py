@@ -92,8 +92,9 @@ class Pipeline:
             everything = Detections.chained([defects, self.models.hardware(detections)])
             context = Context(crew, everything, glances)
             if isinstance(frame, Photo):
-                self.geotagger.alerting.datum = frame.datum
-                self.geotagger.alerting.last_place = frame.place
+                alerting = self.geotagger.alerting
+                alerting.datum = frame.datum
+                alerting.last_place = frame.place or alerting.last_place
                 return self.geotagger.add_photo(frame, defects, frame.camera, frame.pose, context)
             return self.geotagger.add_frame(frame, defects, context)
 

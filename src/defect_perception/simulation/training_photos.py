@@ -12,6 +12,7 @@ from defect_perception.pictures import as_jpeg, resize
 from defect_perception.simulation import MAX_FLIGHT_SEED
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
+from defect_perception.simulation.mesh import unit
 from defect_perception.simulation.parts import Labelled
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
@@ -72,7 +73,8 @@ def _aimed(rng: np.random.Generator, shot: Shot, objects: Sequence[Labelled]) ->
     """At a defect three times as often as at a string."""
     odds = np.array([1 if each.label == "insulator" else 3 for each in objects])
     target = objects[rng.choice(len(odds), p=odds / odds.sum())].centre + rng.normal(0, 0.25, 3)
-    turn = Rotation.align_vectors([target - shot.position], [shot.rotation[:, 2]])[0]
+    axis, towards = shot.rotation[:, 2], unit(target - shot.position)
+    turn = Rotation.from_rotvec(unit(np.cross(axis, towards)) * np.arccos(axis @ towards))
     return shot._replace(rotation=turn.as_matrix() @ shot.rotation)
 
 

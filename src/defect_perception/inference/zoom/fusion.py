@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from defect_perception.detections import Detections
 from defect_perception.inference.detector import Look
 from defect_perception.inference.model_store import Suppression
-from defect_perception.inference.nms import groups
+from defect_perception.inference.nms import HAS_A_VOTE, groups
 
 # An object's width in the network's pixels, and how well the network sees it at that size.
 _SIZES, _SIGHT = (6, 20, 40, 110), (0.02, 1.0, 1.0, 0.08)
@@ -32,6 +32,7 @@ def fused(looks: Sequence[Look], settings: Suppression) -> Detections:
 
     keep, members = groups(found, settings)
     keep, members = keep & (own_sight > 0), members[own_sight[keep] > 0]
+    members[found.scores[keep] < HAS_A_VOTE] &= own_sight > 0  # Only `--min-score` shows those.
     group, member = members.nonzero()
     scores = np.zeros((len(looks), len(members)), np.float32)
     np.maximum.at(scores, (owner[member], group), found.scores[member])
