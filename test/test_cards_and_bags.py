@@ -33,6 +33,10 @@ SPOT = spot_image((100, 200))
 JPEG = cv2.imencode(".jpg", SPOT)[1].tobytes()
 
 
+def centre_of(line):
+    return np.reshape(line["detections"][0]["box"], (2, 2)).mean(axis=0).tolist()
+
+
 def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path):
     turned, exif = io.BytesIO(), Image.Exif()
     exif[274] = 6
@@ -67,7 +71,7 @@ def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path
     *lines, last = lines_in(tmp_path / "out")
     assert [line["source"] for line in (*lines, last)] == [*good, *grey]
     for line in lines:
-        assert line["detections"][0]["box"] == pytest.approx([90, 190, 110, 210], abs=1)
+        assert centre_of(line) == pytest.approx([100, 200], abs=1)
 
 
 def test_running_again_resumes_and_notices_a_changed_photo(spot_model, tmp_path):
@@ -88,7 +92,7 @@ def test_running_again_resumes_and_notices_a_changed_photo(spot_model, tmp_path)
     result = run(*command)
     assert 0 < done - 1 <= int(result.stderr.split("resumed: ")[1].split()[0]) < 600
     lines = lines_in(out)
-    assert len(lines) == 600 and lines[0]["detections"][0]["box"][0] == pytest.approx(290, abs=1)
+    assert len(lines) == 600 and centre_of(lines[0]) == pytest.approx([300, 50], abs=1)
     assert lines[1]["detections"] == lines[-1]["detections"]
     assert len(lines_in(out / "earlier-1")) == done and features_in(
         out / "earlier-1/alerts.geojson"

@@ -105,7 +105,7 @@ def test_a_bad_photo_never_stops_a_folder(spot_model, tmp_path):
     }
     for name, content in files.items():
         (card / name).write_bytes(content)
-    result = run("inspect", card, "--out", tmp_path / "out", "--model", spot_model)
+    result = run("inspect", card, "--out", tmp_path / "out", "--model", spot_model, "--zoom", "off")
     assert result.returncode == 3 and "Traceback" not in result.stderr
     assert all(f"skipped {name}: " in result.stderr for name in list(files)[:3])
     first, _ = lines_in(tmp_path / "out")

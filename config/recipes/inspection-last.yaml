@@ -14,7 +14,6 @@ stretch: 1.4
 recolour: 0.2
 learning_rate: 0.0016
 backbone_learning_rate: 0.0006
-lowest_threshold: 0.2  # Sound held-out towers stay well under it.
 seed: 5
 
 more_sets:
