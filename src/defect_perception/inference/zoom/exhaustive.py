@@ -30,6 +30,10 @@ class Zoom:
         self.detector = detector
         self._card = detector.model.card
         self._hardware = [x for x in self._card.components if x not in self._card.crew]
+        branches = self._card.branches or [list(self._card.labels)]
+        self._labels_by_branch = [
+            list(set(own).difference(*branches[:index])) for index, own in enumerate(branches)
+        ]
         self._frames = 0  # With a deadline.
 
     def detect(
@@ -53,13 +57,21 @@ class Zoom:
                 crops += self.crops_for(box, whole, crops)
             looks += self.look(pixels, crops, min_score, deadline)
             found = fused(looks, self._card.suppression)
-            is_defect = ~found.having([*self._card.components, *self._card.crew])
-            doubtful = found.boxes[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
-            if len(doubtful) and time.monotonic() < deadline:
-                crops = second_crops(doubtful, whole, self.detector.canvas)
-                looks += self.look(pixels, crops, min_score)
-                found = fused(looks, self._card.suppression)
-            return self.detector.passing(found, min_score)
+            # Branch by branch, so that a user's classes leave the shipped labels' scores alone.
+            parts = []
+            for labels in self._labels_by_branch:
+                own = found[found.having(labels)]
+                crops = second_crops(self._doubtful(own).boxes, whole, self.detector.canvas)
+                if crops and time.monotonic() < deadline:
+                    second = self.look(pixels, crops, min_score)
+                    again = fused(looks + second, self._card.suppression)
+                    own = again[again.having(labels)]
+                parts.append(own)
+            return self.detector.passing(Detections.chained(parts).ranked(), min_score)
+
+    def _doubtful(self, found: Detections) -> Detections:
+        is_defect = ~found.having([*self._card.components, *self._card.crew])
+        return found[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
 
     def components(self, found: Detections) -> Detections:
         is_worth = found.having(self._hardware) & (found.scores >= _WORTH_A_LOOK)
