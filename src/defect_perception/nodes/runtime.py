@@ -19,7 +19,7 @@ from defect_perception.resources import share_folder
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _SWITCH_S = 2e-4  # By default a frame could wait 5 ms for any other thread, again and again.
-_FOR_CAMERAS, _FOR_NODES = "fastdds.xml", "fastdds_node.xml"
+_FOR_CAMERAS, _FOR_NODES, _CONFINED = "fastdds.xml", "fastdds_node.xml", "fastdds_local.xml"
 
 
 class StartAnew(Exception):
@@ -29,11 +29,11 @@ class StartAnew(Exception):
 @contextmanager
 def ros_context(arguments: list[str], profile: str = _FOR_CAMERAS) -> Iterator[None]:
     """rclpy with our DDS profile, unless the user has one, and with signals left to the caller."""
-    # On Humble, a profile's UDP transport would escape ROS_LOCALHOST_ONLY.
-    is_confined = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+    if os.environ.get("ROS_LOCALHOST_ONLY") == "1":
+        profile = _CONFINED
     config = share_folder() / "config"
     given = {os.path.realpath(x) for x in filter(None, map(os.environ.get, _PROFILE_VARIABLES))}
-    if not is_confined and given <= {os.path.realpath(config / _FOR_CAMERAS)}:
+    if given <= {os.path.realpath(config / _FOR_CAMERAS)}:
         os.environ |= dict.fromkeys(_PROFILE_VARIABLES, str(config / profile))
     keep_freed_memory()
     try:

@@ -122,6 +122,8 @@ class Harness:
 def local_harness() -> Iterator[Harness]:
     """Starts ROS, confined to this machine, with one harness."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":  # Later ones warn of it.
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
     with ros_context([]):
         harness = Harness()
         try:
