@@ -18,6 +18,8 @@ from defect_perception.inference.nms import HAS_A_VOTE, suppress
 from defect_perception.pictures import DecodedOnce, resize
 from defect_perception.timing import StageTimer
 
+THRESHOLDS_ONLY = 1.0  # As a `min_score`, it lowers none of the card's thresholds.
+
 
 class Look(NamedTuple):
     view: Letterbox
@@ -44,7 +46,7 @@ class Detector:
         self._holder: FrameResizer | None = None  # The resizer, if it holds the last frame.
         self.last_depth: DepthMap | None = None  # Of the last picture, if the graph takes depth.
 
-    def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
+    def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
         """In the whole frame: what meets the card's thresholds or, if lower, `min_score`."""
         return self.passing(self.look_at_frame(picture, min_score).found, min_score)
 

@@ -10,7 +10,7 @@ from defect_perception.errors import SettingError
 from defect_perception.frame import Picture
 from defect_perception.inference.backend import Backend, open_backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
-from defect_perception.inference.detector import Detector
+from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector
 from defect_perception.inference.frame_resizer import FrameResizer, resizer_model
 from defect_perception.inference.model_store import Card, Model, load_depth_model, load_model
 from defect_perception.inference.nms import suppress
@@ -94,7 +94,7 @@ class Models:
         """The map of the last picture, if a detector has needed it."""
         return next((each.last_depth for each in self.detectors if each.depth), None)
 
-    def detect(self, picture: Picture, min_score: float = 1.0) -> Detections:
+    def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
         picture = DecodedOnce.of(picture)
         if self._turns:
             found = self._turns.detect(picture, time.monotonic())

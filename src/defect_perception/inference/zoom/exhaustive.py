@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
-from defect_perception.inference.detector import Detector, Look
+from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector, Look
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.zoom.crops import (
     crops_of,
@@ -37,7 +37,7 @@ class Zoom:
         self._frames = 0  # With a deadline.
 
     def detect(
-        self, picture: Picture, min_score: float = 1.0, within_s: float = math.inf
+        self, picture: Picture, min_score: float = THRESHOLDS_ONLY, within_s: float = math.inf
     ) -> Detections:
         picture = DecodedOnce.of(picture)
         with self.detector.timer.stage("decode_in_full"):
@@ -87,7 +87,7 @@ class Zoom:
         self,
         pixels: Pixels,
         crops: Sequence[Letterbox],
-        min_score: float = 1.0,
+        min_score: float = THRESHOLDS_ONLY,
         deadline: float = math.inf,
     ) -> list[Look]:
         """At least one run, and from frame to frame another one first."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.inference.detector import Look
+from defect_perception.inference.detector import THRESHOLDS_ONLY, Look
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.nms import eiou, suppress
 from defect_perception.inference.zoom.crops import packed
@@ -72,10 +72,10 @@ class Turns:
         if is_alone:
             self._components = []
             return self._zoom.detect(picture, within_s=self._share * self._gap_s)
-        whole = self._detector.look_at_frame(picture, 1.0)
+        whole = self._detector.look_at_frame(picture, THRESHOLDS_ONLY)
         self._last = picture, whole
         self._follow(self._zoom.components(whole.found).boxes)
-        found = self._detector.passing(whole.found, 1.0)
+        found = self._detector.passing(whole.found, THRESHOLDS_ONLY)
         carried = [own for each in self._components if (own := each.carried(now))]
         if not carried:
             return found
@@ -112,7 +112,8 @@ class Turns:
                 break
             crops, count = more, count + 1
         looks = self._zoom.look(picture.bgr(*picture.size), crops) if crops else []
-        found = self._detector.passing(fused([whole, *looks], self._card.suppression), 1.0)
+        found = fused([whole, *looks], self._card.suppression)
+        found = self._detector.passing(found, THRESHOLDS_ONLY)
         found = found[~found.having(self._card.components)]
         centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
         for each in waiting[:count]:
