@@ -6,6 +6,7 @@ import sqlite3
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -21,6 +22,7 @@ from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import BodyAttitude, Fix, GpsTime
 from defect_perception.nodes.messages import (
     camera_info_message,
+    compressed_message,
     image_message,
     reading_message,
     time_message,
@@ -110,6 +112,7 @@ def test_each_fault_of_a_sensor_is_named_in_time_and_inspection_resumes(harness,
         ("frame_stamp", lambda _: 0, "no stamp"),
         ("frame_stamp", lambda _: stuck, "repeat a stamp"),
         ("frame_stamp", lambda now: now - 1e6, "another clock"),
+        ("frame_stamp", lambda now: now - 3, "lag behind the poses"),
         ("frame_stamp", lambda now: now + 1e6, "another clock"),
         ("place", place_of((30, 0, 0)), "jumped"),
     ):
@@ -177,6 +180,8 @@ def test_the_pilot_hears_ready_stopped_and_which_tower_was_missed(
     piloted.until_told("Seen poorly: T17")
     piloted.pixels = None
     piloted.until_told("STOPPED: no camera frames")
+    piloted.mend()
+    piloted.until_told("Inspection missed")
     node.kill()
     harness.stop(node)
     piloted.until_said("perception is silent", NAMED_WITHIN_S, "mavlink")
@@ -247,12 +252,61 @@ def test_what_a_full_disk_refused_is_written_once_there_is_room(harness, start, 
     hover.until_said("inspecting")
     node.rlimit(psutil.RLIMIT_FSIZE, (4096, psutil.RLIM_INFINITY))
     hover.until_said("cannot write", NAMED_WITHIN_S)
+    hover.place = None
+    hover.until_said("no valid fix", NAMED_WITHIN_S)  # The one fault does not hide the other.
     fly_past(harness)
     assert harness.wait(PATIENCE_S, lambda: harness.alerts)
     assert harness.alerts[0]["properties"]["recorded"] is False
     node.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
     harness.stop(process)
     assert [each["id"] for each in features_in(next(tmp_path.rglob("alerts.geojson")))] == ["D1"]
+
+
+def test_alerts_that_the_disk_refused_outlive_a_kill_and_keep_their_ids(harness, start, tmp_path):
+    node = start()
+    fly_past(harness)
+    assert harness.wait(PATIENCE_S, lambda: harness.alerts)
+    (record,) = tmp_path.rglob("inspection.sqlite")
+    with closing(sqlite3.connect(record)) as db:
+        db.execute("BEGIN EXCLUSIVE")  # Stalls every write, as a worn card does.
+        fly_past(harness, DEFECT + np.array([50, 0, 0]), START + 20)
+        assert harness.wait(PATIENCE_S, lambda: len(harness.active_alerts) == 2)
+        assert harness.active_alerts[1]["properties"]["recorded"] is False
+        node.kill()
+        harness.stop(node)
+    node = start()
+    fly_past(harness, DEFECT + np.array([100, 0, 0]), START + 40)
+    harness.stop(node)
+    stored = features_in(record.with_name("alerts.geojson"))
+    assert [(x["id"], round(point_of(x)[0])) for x in stored] == [
+        ("D1", 0),
+        ("D2", 50),
+        ("D3", 100),
+    ]
+    assert not list(Path("/dev/shm").glob(f"*{record.parent.name}*"))
+
+
+def test_unreadable_frames_reach_the_pilot_and_hold_back_no_alert(harness, start, piloted):
+    piloted.peer.turn = lambda: piloted.peer.received.extend(piloted.peer.poll())
+    start()
+    piloted.until_told("Inspection READY")
+    corrupt = compressed_message(b"no JPEG", Header())
+
+    def corrupt_until(condition):
+        def after_a_burst():
+            for _ in range(4):
+                harness.publishers["image/compressed"].publish(corrupt)
+                harness.wait(0.03)
+            return condition()
+
+        piloted.until(after_a_burst)
+
+    corrupt_until(lambda: "Inspection WARNING: most frames fail" in piloted.peer.texts)
+    piloted.pixels = spot_image((200, 100))  # In a hover, its alert waits 3 s for a position.
+    for _ in range(8):
+        piloted.step()
+    piloted.pixels = None
+    corrupt_until(lambda: harness.alerts)
 
 
 def boot(harness, start, tmp_path, utc, east):

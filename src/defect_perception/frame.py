@@ -24,4 +24,5 @@ class Frame:
     source: str = ""  # A photo's name, or the frame's place in its stream.
     stamp: float | None = None  # Seconds, on the clock of the poses.
     stamp_is_utc: bool = True  # False for a place in a video, or a time of unknown zone.
+    fix_stamp: float | None = None  # That of the latest fix, when the frame arrived.
     version: str = ""  # Of a recorded frame: changes with its file.

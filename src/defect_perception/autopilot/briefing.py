@@ -23,6 +23,7 @@ class Briefing:
         self._has_detected = self._was_ready = self._was_armed = self._was_homeward = False
         self._news, self._told = ("", now), ("", now)  # Each with since when.
         self._towers_told: set[str] = set()
+        self._stopped_at: float | None = None  # In the air.
 
     def hear(self, condition: Condition, now: float) -> None:
         """May be called from another thread."""
@@ -47,6 +48,7 @@ class Briefing:
             self._told = words, now
             level = mavlink.MAV_SEVERITY_NOTICE if words == _READY else mavlink.MAV_SEVERITY_ERROR
             self._texts.add_warning(words, level, key="condition")
+        self._tell_of_a_gap("STOPPED" in words, armed, now)
 
         poor = self._heard[0].seen_poorly if self._heard else {}
         homeward = bool(heartbeat) and is_homeward(heartbeat)
@@ -70,6 +72,15 @@ class Briefing:
         if self._has_detected and not condition.is_detecting:
             return f"Inspection STOPPED: {condition.problem}"
         return f"Inspection {'WARNING' if self._was_ready else 'NOT READY'}: {condition.problem}"
+
+    def _tell_of_a_gap(self, is_stopped: bool, armed: bool, now: float) -> None:
+        """A pilot whose link was down meanwhile would otherwise hear only READY."""
+        if is_stopped and armed and self._stopped_at is None:
+            self._stopped_at = now - _SILENT_AFTER_S
+        elif not is_stopped and self._stopped_at is not None:
+            words = f"Inspection missed {now - self._stopped_at:.0f} s: fly that again"
+            self._texts.add_warning(words)
+            self._stopped_at = None
 
     def _name_towers(self, names: Iterable[str]) -> None:
         new = list(names)

@@ -16,6 +16,7 @@ _LONGEST_GAP_S = 0.7
 _FEATURES, _LEAST_FEATURES = 80, 20
 _TOLERANCE, _SHARE_OF_TURN, _POSITION_ERROR_M = math.radians(0.5), 0.06, 0.1
 _AMISS_SHARE = 0.3  # Of the features: near ones can often be explained by another range.
+_FROZEN_AFTER_M = 2.0
 _REMEMBERED, _AMISS_PAIRS, _SOUND_PAIRS = 12, 3, 3
 
 
@@ -24,6 +25,7 @@ class Agreement:
         self.is_lost = False
         self.sound_until = -math.inf
         self._failed_turn = 0.0
+        self._unchanged_m = 0.0  # Flown with the very same picture.
         self._telling_pairs = 0  # Sound ones since, with such a turn.
         self._last: PosedImage | None = None
         self._amiss: deque[bool] = deque(maxlen=_REMEMBERED)
@@ -33,8 +35,15 @@ class Agreement:
         """A hover or a straight pass agrees with a wrong zoom or delay too, and clears nothing."""
         return self._failed_turn > 0 and self._telling_pairs < _REMEMBERED
 
+    @property
+    def is_frozen(self) -> bool:
+        """A straight pass agrees with a picture that never changes, as if all were far away."""
+        return self._unchanged_m > _FROZEN_AFTER_M
+
     def add(self, now: PosedImage, angle_doubt: float) -> None:
         before, self._last = self._last, now
+        if not (before and np.array_equal(before.grey, now.grey)):
+            self._unchanged_m = 0.0
         if not before or before.grey.shape != now.grey.shape:
             return
         if now.stamp - before.stamp > _LONGEST_GAP_S:
@@ -42,6 +51,8 @@ class Agreement:
         then, here = followed(before.grey, now.grey, corners_of(before.grey, _FEATURES))[:2]
         if len(then) < _LEAST_FEATURES:
             return
+        if np.array_equal(before.grey, now.grey):
+            self._unchanged_m += math.dist(before.origin, now.origin)
         rays = (
             x.camera.rays(p, x.grey.shape[::-1]) @ x.rotation.T
             for x, p in ((before, then), (now, here))

@@ -142,9 +142,11 @@ class PoseHistory:
 
     def add(self, sample: Fix | BodyAttitude | GimbalAttitude) -> None:
         """Ignores a sample that cannot be true, or has no time."""
-        if not sample.stamp > 0:
-            return
+        is_gimbal = isinstance(sample, GimbalAttitude)
         with self._lock:
+            self._has_gimbal |= is_gimbal and self._settings.camera_mount == "auto"
+            if not sample.stamp > 0:
+                return
             if isinstance(sample, Fix):
                 if is_on_earth(sample.place):
                     sigma_m = sample.sigma_m or (math.nan, math.nan)
@@ -153,14 +155,17 @@ class PoseHistory:
                     sigma = sample.sigma_m[0] if sample.sigma_m else self._settings.gps_error_m
                     self._jumps.add(sample.stamp, world.position_of(sample.place), sigma)
                 return
-            is_gimbal = isinstance(sample, GimbalAttitude)
-            self._has_gimbal |= is_gimbal and self._settings.camera_mount == "auto"
             if abs(sample.xyzw @ sample.xyzw - 1) < 0.1:
                 (self._gimbal if is_gimbal else self._body).add(sample.stamp, sample.xyzw)
 
     @property
     def is_in_use(self) -> bool:
         return bool(self._fixes.stamps)
+
+    @property
+    def fix_stamp(self) -> float | None:
+        with self._lock:
+            return self._fixes.stamps[-1] if self._fixes.stamps else None
 
     def latest(self) -> tuple[Geodetic | None, Floats]:
         """The aircraft's last known place, and its FLU in ENU."""

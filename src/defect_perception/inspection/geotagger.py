@@ -39,7 +39,11 @@ STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a p
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
+# A clock that is behind would find poses, but from further back along the line.
+_MOST_LAG_S, _MOST_LAG_OF_A_STILL_S = 2.0, 10.0
 VIEWS_DISAGREE = "the views disagree with the poses: check the zoom, time_offset_s and the mount"
+FROZEN = "the camera repeats one picture, though the aircraft moves"
+_LATE = "the frames' stamps lag behind the poses: they come late, or are on another clock"
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
 _SUSPECT_SIGMA_M = 3.0
@@ -62,7 +66,7 @@ class Geotagger:
         self.obstacles: Counter[str] = Counter()
         self.frames = 0
         self.path: list[Geodetic] = []  # Only ever appended to, so other threads may read it.
-        self._gps_error_m = settings.gps_error_m
+        self._gps_error_m, self._offset_s = settings.gps_error_m, settings.time_offset_s
         self._waiting: deque[Observation] = deque()
         self._path_end = np.full(3, np.inf)
         self._time, self._checked_at = 0.0, -math.inf
@@ -99,6 +103,8 @@ class Geotagger:
         seen = self._observation(frame, defects, step if step > 0 else since_last)
         seen.is_still, seen.context = alone, context
         seen.has_stale_stamp = step == 0
+        if frame.stamp and frame.fix_stamp:
+            seen.lag_s = frame.fix_stamp - frame.stamp - max(self._offset_s, 0)
         if self.poses.is_in_use and seen.time - self._checked_at >= agreement.EVERY_S:
             seen.grey, self._checked_at = grey_copy(frame.picture, agreement.IMAGE_PX), seen.time
         self._waiting.append(seen)
@@ -173,12 +179,16 @@ class Geotagger:
 
     def _release(self) -> list[Alert]:
         seen = self._waiting.popleft()
-        pose: CameraPose | str = "the frame has no stamp"
-        if seen.stamp:
-            pose = (
-                "the frames repeat a stamp" if seen.has_stale_stamp else self.poses.at(seen.stamp)
-            )
-        return self._observe(seen, self.lens.at(seen.stamp, seen.size), pose)
+        return self._observe(seen, self.lens.at(seen.stamp, seen.size), self._pose_of(seen))
+
+    def _pose_of(self, seen: Observation) -> CameraPose | str:
+        if not seen.stamp:
+            return "the frame has no stamp"
+        if seen.has_stale_stamp:
+            return "the frames repeat a stamp"
+        if seen.lag_s > (_MOST_LAG_OF_A_STILL_S if seen.is_still else _MOST_LAG_S):
+            return _LATE
+        return self.poses.at(seen.stamp)
 
     def _observe(
         self, seen: Observation, camera: Camera | str, pose: CameraPose | str
@@ -191,6 +201,8 @@ class Geotagger:
             self.agreement.add(image, pose.angle_doubt)
             if self.agreement.is_lost:
                 alerts = self.alerting.distrust_since(self.agreement.sound_until)
+        if self.agreement.is_frozen:
+            return alerts + self._unplaced(seen, FROZEN)
         if self.agreement.is_lost:
             return alerts + self._unplaced(seen, VIEWS_DISAGREE)
         if self.agreement.is_suspect:

@@ -16,6 +16,7 @@ _STUCK_AFTER_S, _STUCK_AFTER_FRAMES = 1.3, 5.0
 _FAULT_SHOWN_S = 3.0
 _REPEAT_FAULT_AFTER_S = 60.0
 _REMEMBERED_FAULTS = 20
+_JUDGED_FRAMES = 10
 
 
 class Health:
@@ -29,6 +30,7 @@ class Health:
         self._busy_since: float | None = None
         self._durations: deque[float] = deque([0.0], maxlen=9)
         self._failing_since: float | None = None
+        self._failures: deque[bool] = deque(maxlen=_JUDGED_FRAMES)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -42,6 +44,7 @@ class Health:
             raise
         else:
             self._failing_since = None
+            self._failures.append(False)
             self._durations.append(time.monotonic() - started)
         finally:
             self._busy_since = None
@@ -67,6 +70,7 @@ class Health:
         """Says whether the cause is worth a message: a camera repeats its fault in every frame."""
         now = time.monotonic()
         self.failed += 1
+        self._failures.append(True)
         self._fault = cause, now
         recent = {c: t for c, t in self._reported_at.items() if now - t < _REPEAT_FAULT_AFTER_S}
         is_news = cause not in recent and len(recent) < _REMEMBERED_FAULTS
@@ -77,6 +81,10 @@ class Health:
     def fault(self) -> str:
         cause, when = self._fault
         return cause if time.monotonic() - when < _FAULT_SHOWN_S else ""
+
+    @property
+    def mostly_fails(self) -> bool:
+        return bool(self.fault) and 2 * sum(self._failures.copy()) >= _JUDGED_FRAMES
 
     @property
     def is_silent(self) -> bool:

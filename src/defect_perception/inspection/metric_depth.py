@@ -61,6 +61,7 @@ class DepthScaler:
         self._world: WorldFrame | None = None
         self._waiting: deque[tuple[float, Camera, Pixels, DepthMap]] = deque()
         self._earlier: deque[PosedImage] = deque(maxlen=_KEPT_IMAGES)
+        self._era = 0
 
     def add(self, frame: Frame, camera: Camera | str, relative: DepthMap) -> None:
         if not (frame.stamp and self._poses.is_in_use):
@@ -88,6 +89,9 @@ class DepthScaler:
         return maps
 
     def _scale(self, now: PosedImage, pose: CameraPose, relative: DepthMap) -> MetricDepth | str:
+        if pose.era != self._era:  # The GPS's jump would count as baseline.
+            self._era = pose.era
+            self._earlier.clear()
         if (before := self._partner_of(now)) is None:
             return "the aircraft has not moved far enough"
         age = now.stamp - before.stamp

@@ -46,6 +46,7 @@ class Observation:
     time: float  # Never goes back, whatever the stamps do.
     is_still: bool = False  # No frame is near it in time, so none can confirm what it shows.
     has_stale_stamp: bool = False  # That of the frame before, whose pose this is not.
+    lag_s: float = 0.0  # Of its stamp behind the poses, when it arrived.
     picture: Picture | None = None  # Kept, while memory allows, as evidence.
     grey: Pixels | None = None  # A small copy of some frames, to check the poses by.
     context: Context = NO_CONTEXT

@@ -67,8 +67,8 @@ class Pipeline:
         elif reading is not None:
             self.geotagger.add_pose(reading)
 
-    def detect(self, frame: Frame, min_score: float = 1.0) -> Detections:
-        return self.models.detect(frame.picture, min_score)
+    def detect(self, frame: Frame) -> Detections:
+        return self.models.detect(frame.picture)
 
     def glance(self, frame: Frame, detections: Detections) -> list[Glance]:
         """Only coverage needs this. It may be called from any thread."""

@@ -11,6 +11,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from defect_perception.frame import Frame, Pixels
+from defect_perception.geometry.poses import PoseHistory
 from defect_perception.inspection.gaps import Gaps
 from defect_perception.inspection.mailbox import Mailbox
 from defect_perception.inspection.twins import Twins
@@ -27,13 +28,14 @@ _COPY_EVERY_S = 0.09
 class Arrival(NamedTuple):
     header: Header
     read: Callable[[str], Frame]  # Given its name. Only a frame that gets its turn is read.
+    fix_stamp: float | None
 
 
 class CameraInput:
-    def __init__(self, node: Node, settings: NodeSettings) -> None:
+    def __init__(self, node: Node, settings: NodeSettings, poses: PoseHistory) -> None:
         self.arrivals: Mailbox[Arrival] = Mailbox()
         self.gaps = Gaps()
-        self._node, self._twins = node, Twins()
+        self._node, self._poses, self._twins = node, poses, Twins()
         self._stream, self._copied_at = None, 0.0
         if settings.stream:
             self._copies = node.create_publisher(CompressedImage, "stream/compressed", 2)
@@ -60,15 +62,18 @@ class CameraInput:
         if self._stream:
             self._stream.close()
 
+    def _take(self, header: Header, read: Callable[[str], Frame]) -> None:
+        self.arrivals.put(Arrival(header, read, self._poses.fix_stamp))
+
     def _on_image(self, message: Image | CompressedImage) -> None:
         if not self._twins.is_second(isinstance(message, Image), stamp_of(message)):
             self.gaps.add(stamp_of(message))
-            self.arrivals.put(Arrival(message.header, partial(frame_from, message)))
+            self._take(message.header, partial(frame_from, message))
 
     def _on_streamed(self, pixels: Pixels, age_s: float) -> None:
         stamp = max(self._node.get_clock().now().nanoseconds * 1e-9 - age_s, 0.0)
         header = Header(stamp=time_message(stamp), frame_id=frame_name(self._node, "camera"))
-        self.arrivals.put(Arrival(header, partial(Frame, ArrayPicture(pixels), stamp=stamp)))
+        self._take(header, partial(Frame, ArrayPicture(pixels), stamp=stamp))
         is_due = time.monotonic() - self._copied_at > _COPY_EVERY_S
         if is_due and self._copies.get_subscription_count():  # For a bag.
             self._copied_at = time.monotonic()

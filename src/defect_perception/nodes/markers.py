@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from geometry_msgs.msg import TransformStamped, Vector3
@@ -26,6 +27,7 @@ _AIRCRAFT_COLOUR = (0.3, 0.65, 1.0)
 _WHOLE_MAP_EVERY_S = 10.0  # For a station whose link came back without our noticing.
 _WHOLE_MAP_BYTES_PER_S, _BYTES_PER_DEFECT = 15_000, 1000
 _MOST_PATH_POINTS = 500
+_MOST_AT_ONCE = 100  # Defects. Frames and poses wait while a message is made.
 # Deep enough that a slow link can finish the whole map before later messages replace it.
 _MARKERS_QOS = QoSProfile(depth=25, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -40,7 +42,8 @@ class MarkerPublisher:
         self._anchored: WorldFrame | None = None
         self._subscribers = 0
         self._whole_map_due = 0.0
-        self._drawn: dict[Alert, list[Marker]] = {}
+        self._drawn: dict[str, tuple[Alert, list[Marker]]] = {}
+        self._sent: set[Alert] = set()
 
     def publish(self, located: dict[str, Alert]) -> None:
         """Sends what changed; and everything to a newcomer, and now and then."""
@@ -59,18 +62,15 @@ class MarkerPublisher:
         if not self._subscribers:
             return
         markers = []
-        is_whole = self._subscribers > known or time.monotonic() >= self._whole_map_due
-        is_whole |= not {alert.id for alert in self._drawn} <= located.keys()
-        if is_whole:
+        is_new = self._subscribers > known
+        if is_new or time.monotonic() >= self._whole_map_due:
             takes_s = len(located) * _BYTES_PER_DEFECT / _WHOLE_MAP_BYTES_PER_S
             self._whole_map_due = time.monotonic() + max(_WHOLE_MAP_EVERY_S, takes_s)
-            markers += [Marker(header=self._header(), action=Marker.DELETEALL), *self._path(world)]
-        before = self._drawn
-        self._drawn = {
-            alert: before.get(alert) or self._defect(alert) for alert in located.values()
-        }
-        for alert, drawing in self._drawn.items():
-            markers += drawing if is_whole or alert not in before else []
+            self._sent = set()
+            if is_new or len(located) <= _MOST_AT_ONCE:  # A larger map would flicker.
+                markers.append(Marker(header=self._header(), action=Marker.DELETEALL))
+            markers += self._path(world)
+        markers += self._changes(located)
         if aircraft:
             arrow = self._marker(
                 "aircraft", 0, Marker.ARROW, aircraft[0], (2.5, 0.5, 0.5), _AIRCRAFT_COLOUR
@@ -78,6 +78,21 @@ class MarkerPublisher:
             arrow.pose.orientation = quaternion_message(rotations.to_quaternion(aircraft[1]))
             markers.append(arrow)
         self._markers.publish(MarkerArray(markers=markers))
+
+    def _changes(self, located: dict[str, Alert]) -> list[Marker]:
+        markers = [
+            Marker(header=old.header, ns=old.ns, id=old.id, action=Marker.DELETE)
+            for name in self._drawn.keys() - located.keys()
+            for old in self._drawn.pop(name)[1]
+        ]
+        self._sent &= set(located.values())
+        unsent = (alert for alert in reversed(located.values()) if alert not in self._sent)
+        for alert in islice(unsent, _MOST_AT_ONCE):
+            if alert.id not in self._drawn or self._drawn[alert.id][0] is not alert:
+                self._drawn[alert.id] = alert, self._defect(alert)
+            markers += self._drawn[alert.id][1]
+            self._sent.add(alert)
+        return markers
 
     def _aircraft(self, world: WorldFrame) -> tuple[Floats, Floats] | None:
         place, turn = self._geotagger.poses.latest()

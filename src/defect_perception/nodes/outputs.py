@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+import time
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,6 +24,8 @@ from defect_perception.inspection.alert import Alert, Geotag, summary
 from defect_perception.nodes.messages import fix_message, point_message
 from defect_perception.nodes.topics import ALERTS_QOS, LATCHED_QOS, frame_name
 
+_MAP_PAUSE_PER_DEFECT_S = 0.005
+
 
 class Outputs:
     def __init__(self, node: Node) -> None:
@@ -34,7 +37,7 @@ class Outputs:
         self._defects = node.create_publisher(Detection3DArray, "defects", LATCHED_QOS)
         self._lock = threading.Lock()
         self._map: dict[str, tuple[Alert, Detection3D]] = {}
-        self._map_changed = True
+        self._map_changed, self._map_due = True, 0.0
 
     @property
     def located(self) -> dict[str, Alert]:
@@ -72,12 +75,15 @@ class Outputs:
                 else:
                     self._map.pop(alert.id, None)
 
-    def publish_map(self) -> None:
+    def publish_map(self, is_last: bool = False) -> None:
         """Called by a timer, since the whole map is too much to send for each alert."""
+        if time.monotonic() < self._map_due and not is_last:
+            return
         with self._lock:
             changed, self._map_changed = self._map_changed, False
             defects = [entry for _, entry in self._map.values()] if changed else []
         if changed:
+            self._map_due = time.monotonic() + len(defects) * _MAP_PAUSE_PER_DEFECT_S
             header = self._header(self._world_frame)
             self._defects.publish(Detection3DArray(header=header, detections=defects))
 

@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -75,7 +76,8 @@ class PerceptionNode(Node):
         for topic, (_, read) in READINGS.items():
             callback = partial(self._on_reading, read)
             self.create_subscription(READING_TYPES[topic], topic, callback, _READING_QOS)
-        self._camera, self._glanced_at = CameraInput(self, settings), -math.inf
+        self._camera = CameraInput(self, settings, pipeline.geotagger.poses)
+        self._glanced_at = -math.inf
         steady_timer(self, self._report)
 
         # Inference has its own thread, so that it never keeps a pose or a newer frame waiting.
@@ -91,7 +93,7 @@ class PerceptionNode(Node):
         self._overlay.close()
         if self._depth:
             self._depth.close()
-        self._outputs.publish_map()
+        self._outputs.publish_map(is_last=True)
         if not self._scribe.fault:
             self.get_logger().info(f"the report is in {self._scribe.folder}")
         self._pipeline.models.close()
@@ -102,27 +104,29 @@ class PerceptionNode(Node):
 
     def _work(self) -> None:
         geotagger, arrivals = self._pipeline.geotagger, self._camera.arrivals
-        is_busy = False
+        conclude_at = math.inf
         while arrivals.is_open:
             arrival = arrivals.take(STILL_GAP_S)
             try:
                 self._scribe.follow_gps_time()
+                if time.monotonic() >= conclude_at:  # The frames have paused, or all fail.
+                    conclude_at = math.inf
+                    self._scribe.submit(geotagger.conclude(end_tracks=False))
                 if arrival:
                     with self._health.working():
                         self._answer(arrival)
-                elif is_busy:
-                    self._scribe.submit(geotagger.conclude(end_tracks=False))
+                    conclude_at = time.monotonic() + STILL_GAP_S
             except Exception as error:  # A bad frame, or a bug, must not end the inspection.
                 cause = str(error) if isinstance(error, UserError) else traceback.format_exc()
                 if self._health.frame_failed(cause):
                     self.get_logger().error(f"skipped a frame: {cause}")
-            is_busy = arrival is not None
         self._scribe.submit(geotagger.conclude(end_tracks=True))
 
     def _answer(self, arrival: Arrival) -> None:
         header, pipeline = arrival.header, self._pipeline
         frame = arrival.read(f"{header.frame_id}@{header.stamp.sec}.{header.stamp.nanosec:09}")
-        frame = replace(frame, picture=(picture := DecodedOnce(frame.picture)))
+        picture = DecodedOnce(frame.picture)
+        frame = replace(frame, picture=picture, fix_stamp=arrival.fix_stamp)
         detections = pipeline.detect(frame)
         with pipeline.models.timer.stage("publish"):
             self._outputs.publish_detections(header, detections)
@@ -160,6 +164,9 @@ class PerceptionNode(Node):
         """Only a new process frees a thread that hangs, or a GPU that has failed."""
         if max(self._health.stuck_for_s, self._health.failing_for_s) > _GIVE_UP_AFTER_S:
             self.get_logger().fatal("inference hangs or keeps failing; ending, to be started again")
+            if self._health.stuck_for_s:  # The worker cannot tell what it has confirmed.
+                with suppress(Exception):
+                    self._scribe.submit(self._pipeline.geotagger.conclude(end_tracks=True))
             self._scribe.flush()
             os._exit(1)
 

@@ -6,7 +6,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 
 from defect_perception.inference.detector import Detector
 from defect_perception.inspection.condition import Condition
-from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.inspection.geotagger import FROZEN, Geotagger
 from defect_perception.inspection.health import Health
 from defect_perception.nodes.camera import CameraInput
 
@@ -56,6 +56,8 @@ def verdict(
         return Verdict(error, health.fault, words, False)
     if health.is_silent:
         found = Verdict(warning, camera.why_no_frames(), "no camera frames", False)
+    elif geotagger.obstacle == FROZEN:
+        found = Verdict(error, FROZEN, "camera is frozen", False)
     elif obstacle := geotagger.obstacle:
         words = next((w for key, w in _OBSTACLES.items() if key in obstacle), "no positions")
         found = Verdict(warning, f"detecting, but without positions: {obstacle}", words)
@@ -63,10 +65,13 @@ def verdict(
         found = Verdict(warning, geotagger.doubt, "geotags are rough")
     else:
         found = Verdict(DiagnosticStatus.OK, "inspecting")
-    if disk_fault and found.is_detecting:
+    if health.mostly_fails and found.is_detecting:
+        found = found._replace(for_the_pilot="most frames fail")
+    elif disk_fault and found.is_detecting and not geotagger.obstacle:
         found = found._replace(for_the_pilot="cannot save, check disk")
-    if fault := health.fault or disk_fault or depth_fault:
-        return found._replace(level=error, text=fault)
+    if faults := list(filter(None, (health.fault, disk_fault, depth_fault))):
+        warnings = [] if found.level == DiagnosticStatus.OK else [found.text]
+        return found._replace(level=error, text="; ".join(faults + warnings))
     return found
 
 

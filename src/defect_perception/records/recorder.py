@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from defect_perception.records.exports import write_exports
 from defect_perception.records.findings import findings_of
 
 _COVERAGE_LAG_S = 10.0
+# Of alerts' pictures. After a full disk, a little room must be enough for the alerts themselves.
+_MOST_UNSAVED, _MOST_IN_A_WRITE = 300, 16
 
 
 class Recorder:
@@ -56,16 +58,21 @@ class Recorder:
             self._about["towers"] = coverage.towers.listed
         self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
 
-    def resume(self, record: Record) -> list[Alert]:
-        """Carries on with an earlier record. Returns its alerts."""
-        about, alerts, path = record.about(), record.alerts(), record.flown_path()
+    def resume(
+        self, record: Record, unsaved: Sequence[Alert] = (), origin: Geodetic | None = None
+    ) -> list[Alert]:
+        """Carries on with an earlier record, and with what that had not taken. Returns all."""
+        about, path = record.about(), record.flown_path()
+        saved = {alert.number: alert for alert in record.alerts()}
+        self._unsaved = [x for x in unsaved if x.revision >= saved.get(x.number, x).revision]
+        alerts = list((saved | {alert.number: alert for alert in self._unsaved}).values())
         self._record, self._path_saved = record, len(path)
         # The first start's model and settings stay. Ours are kept beside them.
         towers = {"towers": self._about.pop("towers")} if "towers" in self._about else {}
         restarts = [*about.get("restarts", []), self._about]
         self._about = {"restarts": restarts, "finished": False, **towers}
         self._skipped_before, self._doubt_before = about.get("skipped", 0), about.get("doubt", "")
-        origin = Geodetic(*about["origin"]) if about.get("origin") else None
+        origin = Geodetic(*about["origin"]) if about.get("origin") else origin
         geotagger = self._pipeline.geotagger
         geotagger.resume(origin, path, about.get("frames", 0))
         geotagger.alerting.restore(alerts)
@@ -77,7 +84,8 @@ class Recorder:
     def store_soon(self, alerts: Sequence[Alert]) -> None:
         """Offline nobody waits for an alert, and one write a second is enough."""
         self._take(alerts)
-        if self._unsaved and time.monotonic() - self._stored_at > 1:
+        is_due = self._unsaved and time.monotonic() - self._stored_at > 1
+        if is_due or len(self._evidence) >= _MOST_UNSAVED:
             self.store()
 
     def store(self, alerts: Sequence[Alert] = (), **about: Any) -> None:
@@ -96,15 +104,15 @@ class Recorder:
         if geotagger.coverage and time.monotonic() - since > _COVERAGE_LAG_S:
             self._about = ({"coverage": earlier} if earlier else {}) | self._about
             self._coverage = geotagger.coverage.seen, time.monotonic()
-        self._open().write(self._about, self._unsaved, self._evidence, path)
-        self._about, self._unsaved, self._evidence = {}, [], {}
-        self._path_saved += len(path)
+        self._write(path)
+        while self._evidence:
+            self._write([])
 
-    def finish(self, is_complete: bool, skipped: int) -> None:
+    def finish(self, is_complete: bool, skipped: int, **about: Any) -> None:
         geotagger = self._pipeline.geotagger
         if geotagger.coverage:
             self._about["coverage"] = geotagger.coverage.seen
-        self.store(finished=is_complete, skipped=self._skipped_before + skipped)
+        self.store(finished=is_complete, skipped=self._skipped_before + skipped, **about)
         record = self._open()
         write_exports(findings_of(record), self.folder)
         record.close()
@@ -117,11 +125,18 @@ class Recorder:
             (self.folder / RECORD_FILE).unlink()
             self.folder.rmdir()
 
+    def _write(self, path: list[Geodetic]) -> None:
+        evidence = dict(islice(self._evidence.items(), _MOST_IN_A_WRITE))
+        self._open().write(self._about, self._unsaved, evidence, path)
+        self._about, self._unsaved = {}, []
+        self._evidence = dict(islice(self._evidence.items(), _MOST_IN_A_WRITE, None))
+        self._path_saved += len(path)
+
     def _take(self, alerts: Sequence[Alert]) -> None:
         self._unsaved += [alert.without_picture() for alert in alerts]
         for picture, shown in groupby(alerts, key=lambda alert: alert.picture):
             with suppress(InputError):
-                if picture:
+                if picture and len(self._evidence) < _MOST_UNSAVED:
                     self._evidence |= make_evidence(picture, list(shown))
 
     def _open(self) -> Record:

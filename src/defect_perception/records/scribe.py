@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import suppress
@@ -16,6 +17,7 @@ from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.database import Record
 from defect_perception.records.flights import Moment, claim, new_inspection_id, record_to_carry_on
 from defect_perception.records.recorder import Recorder
+from defect_perception.records.spare import Spare
 
 LIVE, REPLAY = "live", "replay"
 _SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
@@ -81,17 +83,20 @@ class Scribe:
         self._batches.put(None)
         self._thread.join()
         self._store([])
-        self._attempt(self._recorder.finish, True, skipped)
+        if self._attempt(self._recorder.finish, True, skipped):
+            self._spare.clear()
 
     def _open(self, earlier: Record | None) -> None:
         now = self._now()
         name = earlier.one_about("id") if earlier else new_inspection_id(now.gps_time)
         self.folder = earlier.path.parent if earlier else self._root / name
         self._recorder = Recorder(self.folder, self._pipeline, name, self._source, now.gps_time)
+        self._spare = Spare(name)
         self.is_resumed, self._opened_s = earlier is not None, now.uptime_s
         self._log(f"{'carrying on' if earlier else 'recording'} in {self.folder}")
         if earlier:
-            alerts, then = self._recorder.resume(earlier), Moment(*earlier.one_about("alive"))
+            alerts = self._recorder.resume(earlier, *self._spare.held())
+            then = Moment(*earlier.one_about("alive"))
             self._announce([replace(alert, is_old=then.boot != now.boot) for alert in alerts])
             self._is_blank = not alerts and not then.gps_time
         else:
@@ -108,7 +113,8 @@ class Scribe:
         return self._attempt(partial(self._recorder.store, alerts, alive=self._now(), **about))
 
     def _work(self) -> None:
-        disk, write = futures.ThreadPoolExecutor(1), None
+        disk = futures.ThreadPoolExecutor(1)
+        writes: deque[futures.Future[bool]] = deque()
         while True:
             try:
                 alerts = self._batches.get(timeout=_SAVE_EVERY_S)
@@ -116,13 +122,21 @@ class Scribe:
                 alerts = []
             if alerts is None:
                 return disk.shutdown()
-            recorded = False
-            if alerts or write is None or write.done():
-                write = disk.submit(self._store_in_turn, alerts)
-                try:
-                    recorded = write.result(_STALLED_AFTER_S)
-                except futures.TimeoutError:
-                    self.fault = "the disk has stalled"
+            while writes and writes[0].done():
+                writes.popleft()
+            if len(writes) > _MOST_WAITING_PICTURES:
+                alerts = [alert.without_picture() for alert in alerts]
+            if alerts or not writes:
+                writes.append(disk.submit(self._store_in_turn, alerts))
+            try:  # Behind a write that has stalled, alerts wait no longer.
+                recorded = writes[-1].result(_STALLED_AFTER_S if len(writes) == 1 else 0)
+            except futures.TimeoutError:
+                recorded, self.fault = False, "the disk has stalled"
+            if recorded:
+                self._spare.clear()
+            elif alerts:
+                world = self._pipeline.geotagger.alerting.world
+                self._spare.add(alerts, world.origin if world else None)
             self._announce([replace(alert, recorded=recorded) for alert in alerts if alert.is_news])
 
     def _store_in_turn(self, alerts: Sequence[Alert]) -> bool:
