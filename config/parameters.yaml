@@ -52,7 +52,7 @@
     confirm_frames: 3
     # The time before a missing helmet is alerted again.
     crew_repeat_s: 60.0
-    # critical, serious or minor. A label that is not listed is serious.
+    # critical, serious or minor. A label that is not listed keeps its default, or is serious.
     severities:
       - broken_insulator=critical
       - no_helmet=critical
@@ -65,7 +65,7 @@
     # A tower is seen well if a 255 mm disc spans this many pixels.
     least_disc_px: 24.0
 
-    # Each flight gets a folder in here, below the node's namespace.
+    # Each inspection gets a folder in here, below the node's namespace.
     record_dir: ~/inspections
     # After a crash or a battery swap, the inspection carries on within this time.
     resume_within_s: 1800.0

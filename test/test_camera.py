@@ -3,17 +3,28 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from defect_perception.detections import Detections
 from defect_perception.errors import InputError
+from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView, Lens
+from defect_perception.geometry.poses import (
+    BodyAttitude,
+    CameraPose,
+    Fix,
+    GimbalAttitude,
+    PoseHistory,
+)
 from defect_perception.inspection.calibration_file import read_calibration
-from defect_perception.inspection.geotagger import VIEWS_DISAGREE, Geotagger
+from defect_perception.inspection.geotagger import FROZEN, VIEWS_DISAGREE, Geotagger
 from defect_perception.settings import Settings, read_parameter_file
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.orbit import Orbit
@@ -22,7 +33,7 @@ from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.sensors import Sensors
 from defect_perception.simulation.unrendered import fly_unrendered, noisy_boxes
 from defect_perception.sources.inputs import open_source
-from support import SIZE, run
+from support import SIZE, place_of, quaternion_of, run
 
 FILE = """image_width: 640
 image_height: 384
@@ -72,10 +83,11 @@ def test_real_calibrations_are_read(data):
         (FILE.replace("image_width", "width"), "lacks 'image_width'"),
         (FILE + "image_width: 1920", "line 6: image_width is given twice"),
         (FILE.replace("distortion_m", "\tdistortion_m"), "line 4"),
+        (FILE.replace(" 384", " 0360"), "line 2: 0360 is octal for 240"),
         ("[" * 5000, "nested over"),
         ("#" * 200_000, "the limit is"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_calibration_names_its_cause(tmp_path, text, cause):
     (tmp_path / "a.yaml").write_text(text)
@@ -133,6 +145,31 @@ def test_an_unreported_zoom_or_delay_costs_the_positions_but_not_the_alerts(orbi
     is_wrong = (zoom, delay_s) != (1, 0)
     assert (geotagger.obstacle == VIEWS_DISAGREE) == is_wrong == (not misses(flight, geotagger))
     assert len(geotagger.alerting.active) >= 3
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_picture_that_stands_still_while_the_aircraft_moves_is_noticed(orbit, is_frozen):
+    geotagger, first = Geotagger(Settings()), None
+    nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), ())
+    for event in islice(open_source(orbit[1], {}, "auto").events, 600):
+        if isinstance(event, Camera):
+            geotagger.lens.add(event)
+        elif isinstance(event, Frame):
+            first = first or event.picture
+            frame = replace(event, picture=first) if is_frozen else event
+            geotagger.add_frame(frame, nothing)
+        else:
+            geotagger.add_pose(event)
+    assert geotagger.obstacle == FROZEN * is_frozen
+
+
+def test_a_gimbal_without_stamps_is_not_taken_for_a_fixed_camera():
+    poses, level = PoseHistory(Settings()), quaternion_of(0)
+    for sample in (Fix(5, Geodetic(*place_of((0, 0, 0)))), BodyAttitude(5, level)):
+        poses.add(sample)
+    assert isinstance(poses.at(5), CameraPose)
+    poses.add(GimbalAttitude(0, level))
+    assert poses.at(5) == "no valid gimbal yet"
 
 
 def test_calibrate_finds_the_delay_and_the_mount(orbit, tmp_path):

@@ -17,6 +17,9 @@ import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.reader import make_reader
+from mcap.writer import IndexType
+from mcap.writer import Writer as McapWriter
 from PIL import Image
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
 from test_inspect import write_dji_photo
@@ -49,7 +52,7 @@ def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path
         "DCIM/101/b.Jpeg": turned.getvalue(),
         "塔/deep.png": cv2.imencode(".png", SPOT.astype(np.uint16) * 257)[1].tobytes(),
     }
-    bad = {"DCIM/101/raw.DNG": b"II*", "huge.bmp": bytes(huge), "vast.jpg": b""}
+    bad = {"DCIM/101/raw.DNG": b"II*", "a.HIF": b"ftyp", "huge.bmp": bytes(huge), "vast.jpg": b""}
     quiet = {
         "MISC/THM/100/A.jpg": JPEG,
         "DCIM/100/A.DNG": b"II*",
@@ -68,6 +71,8 @@ def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path
     assert result.returncode == 3 and result.stderr.count("skipped ") == len(bad) + 1
     assert all(f"skipped {name}: " in result.stderr for name in bad)
     assert "left out 1 thumbnails" in result.stderr and "left out 1 videos" in result.stderr
+    report = (tmp_path / "out/report.html").read_text()
+    assert all(f"<li>{name}: " in report for name in bad) and "left out 1 videos" in report
     *lines, last = lines_in(tmp_path / "out")
     assert [line["source"] for line in (*lines, last)] == [*good, *grey]
     for line in lines:
@@ -168,6 +173,45 @@ def test_a_bag_is_read_whole_and_after_a_power_cut_up_to_the_cut(
     os.truncate(file, file.stat().st_size * 2 // 3 + 11)
     frames, (reason,) = read(bag)
     assert 12 <= frames <= 21 and "cut off" in reason
+
+
+@pytest.mark.parametrize("layout", [{"use_chunking": False}, {"index_types": IndexType.CHUNK}])
+def test_a_bag_without_a_message_index_is_read_whole(simulated, tmp_path, layout):
+    source = copy_bag(simulated / "flight", tmp_path / "bag", StoragePlugin.MCAP)
+    with source.open("rb") as old, (tmp_path / "FAST.mcap").open("wb") as new:
+        writer, messages = McapWriter(new, **layout), list(make_reader(old).iter_messages())
+        writer.start("ros2")
+        schema, channel, _ = messages[0]
+        kind = writer.register_schema(schema.name, schema.encoding, schema.data)
+        ours = writer.register_channel(channel.topic, "cdr", kind)
+        for index, (_, own, message) in enumerate(messages):
+            if own.topic == channel.topic:  # A recorder's threads overtake one another.
+                writer.add_message(ours, index ^ 1, message.data, index)
+        writer.finish()
+    assert read(tmp_path / "FAST.mcap") == (30, [])
+    assert read((tmp_path / "FAST.mcap").rename(tmp_path / "FAST.MCAP")) == (30, [])
+
+
+def test_a_cut_off_photo_with_a_preview_and_a_thumbnail_is_refused():
+    noise = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    photo, exif, file = Image.fromarray(noise), Image.Exif(), io.BytesIO()
+    exif[0x927C] = JPEG  # A maker's note, with a picture's end marker in it.
+    photo.save(file, "MPO", save_all=True, append_images=[photo.reduce(8)], exif=exif)
+    assert CompressedPicture(file.getvalue(), True).header.format == "MPO"
+    with pytest.raises(InputError, match="cut off"):
+        CompressedPicture(file.getvalue()[: file.tell() // 2], True)
+
+
+def test_a_video_that_lacks_its_last_seconds_says_so(tmp_path):
+    path = tmp_path / "a.avi"
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for _ in range(600):
+        video.write(SPOT[:48, :64])
+    video.release()
+    assert read(path) == (600, [])
+    os.truncate(path, path.read_bytes().rindex(b"idx1") * 95 // 100)
+    frames, (reason,) = read(path)
+    assert 550 < frames < 590 and "breaks off" in reason
 
 
 def test_the_end_of_a_bag_that_is_still_in_sqlites_log_is_read(simulated, tmp_path):

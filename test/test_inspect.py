@@ -139,8 +139,15 @@ def test_a_bag_with_two_cameras_asks_which(simulated, spot_model, tmp_path):
             writer.write(
                 writer.add_connection(f"/{side}/image", camera.msgtype, **definition), time, data
             )
+        (info,) = [each for each in reader.connections if "info" in each.topic]
+        definition = {"msgdef": info.msgdef.data, "rihs01": info.digest}
+        writer.write(
+            writer.add_connection("/right/camera_info", info.msgtype, **definition),
+            *next(reader.messages([info]))[1:],
+        )
     command = "inspect", tmp_path / "bag", "--out", tmp_path / "out", "--model", spot_model
     assert "/left/image" in run(*command).stderr
+    assert "another camera's" in run(*command, "--topic", "image=/left/image").stderr
     assert run(*command, "--topic", "image=/right/image").returncode == 0
     assert [line["source"] for line in lines_in(tmp_path / "out")] == ["/right/image#0"]
 

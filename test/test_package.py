@@ -1,5 +1,6 @@
 """The package's files agree with its code."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -144,3 +145,36 @@ def test_systemd_accepts_the_unit():
     command = ["systemd-analyze", "verify", ROOT / "config/systemd/defect-perception.service"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0 and "defect-perception" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "given",
+    [["bird_nest=serious", "rust=minor"], ["Bird Nest = serious, rust=minor"]],
+)
+def test_severities_add_to_the_defaults_however_they_are_typed(given):
+    levels = map(NodeSettings(severities=given).severity_of, ("bird_nest", "rust", "no_helmet"))
+    assert list(levels) == ["serious", "minor", "critical"]
+
+
+CONFINED = """
+import os, numpy, std_msgs.msg
+from defect_perception.nodes.messages import image_message
+from defect_perception.nodes.trials.harness import local_harness
+from flying import answer_to
+with local_harness() as harness:
+    harness.start_perception({"record_dir": "."})
+    answer_to(harness, image_message(numpy.zeros((1080, 1920, 3), "u1"), std_msgs.msg.Header()))
+    print(open(os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"]).read())
+"""
+
+
+def test_a_confined_process_gets_large_frames_by_a_profile_without_udp(tmp_path):
+    environment = os.environ | {
+        "ROS_LOCALHOST_ONLY": "1",
+        "PYTHONPATH": f"{ROOT / 'test'}:{os.environ.get('PYTHONPATH', '')}",
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(ROOT / "config/fastdds.xml"),
+        "FASTDDS_DEFAULT_PROFILES_FILE": "",
+    }
+    command = [sys.executable, "-c", CONFINED]
+    profile = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert re.findall("<type>(.*)</type>", profile) == ["SHM"]

@@ -191,10 +191,11 @@ def test_warnings_outlive_a_pulled_battery_and_a_second_start(spot_model, tmp_pa
     assert (about["unplaced"], about["skipped"]) == ({"no fix": 7}, 3) and about["doubt"]
 
 
-def test_decisions_outlive_a_rerun_that_was_cut_short(spot_model, tmp_path):
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_decisions_outlive_a_rerun_that_lacks_their_alerts(spot_model, tmp_path, has_ended):
     for name, count, is_complete in (
         ("earlier-9", 2, True),
-        ("earlier-10", 1, False),
+        ("earlier-10", 1, has_ended),
         ("", 2, True),
     ):
         recorder = recorder_in(tmp_path / name, spot_model)

@@ -123,6 +123,16 @@ def test_reviewed_frames_have_no_marks_and_no_box_that_nobody_ruled_on(spot_mode
     assert np.abs(pixels - 100).max() < 40
 
 
+def test_a_false_box_over_another_alert_is_not_taught_as_background(spot_model, tmp_path):
+    boxes = np.float32([[190, 90, 210, 110], [205, 95, 260, 130]])
+    beside = Detections(boxes, np.ones(2), np.array([0, 0]), ("flashover",))
+    folder = record(tmp_path / "a", spot_model, [replace(alert(1), beside=beside), alert(2)])
+    with closing(Record(folder / "inspection.sqlite")) as stored:
+        for name in ("D1", "D2"):
+            stored.decide(name, {"review": "rejected"})
+    assert "0 defects and 1 false" in run("export-reviewed", folder, "--out", tmp_path / "b").stdout
+
+
 def test_inspecting_again_keeps_the_decisions(spot_model, tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), spot_image((99, 99)))
     command = "inspect", tmp_path / "a.png", "--out", tmp_path, "--model", spot_model
@@ -143,7 +153,7 @@ def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(
 ):
     towers = [[name, 10, index] for index, name in enumerate("ABCD")]
     flights = {
-        "old": ([on("A", 1, 1), on("B", 2, 2), on("C", 3, 3)], {}),
+        "old": ([on("A", 1, 1), on("B", 2, 2), on("C", 3, 3), on("B", 4, 5, "rust")], {}),
         "one": ([on("A", 1, 1)], {"A": "well", "B": "too far", "C": "blurred"}),
         "two": (
             [on("D", 1, 4), on("A", 2, 1), on("A", 3, 1, "bird_nest")],
@@ -163,8 +173,10 @@ def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(
             return [" ".join(row[each] for each in columns) for row in csv.DictReader(file)]
 
     assert table("changes.csv", "id", "tower", "change") == [
-        *("1-D1 A persisting", "2-D1 D new", "2-D3 A new", "D2 B gone", "D3 C not_seen_again")
+        *("1-D1 A persisting", "2-D1 D new", "2-D3 A new", "D2 B gone", "D3 C not_seen_again"),
+        "D4 B not_seen_again",  # This year's model does not know rust.
     ]
+    assert table("changes.csv", "also", "earlier")[0] == "two/D2 old/D1"
     assert table("coverage.csv", "status") == ["defects", "clear", "seen_poorly", "defects"]
     other_line = record(tmp_path / "other", spot_model, [], "other", towers=[["A", 20, 0]])
     assert "different towers" in run("report", one, other_line, "--out", tmp_path).stderr

@@ -78,6 +78,8 @@ def test_a_list_as_people_save_it_gives_the_same_towers(tmp_path, name, text, en
     ("text", "cause"),
     [
         ("name,lat,lon\nA,48,5,11,25", "line 2: its cells do not fit"),
+        ("name;Lat Deg;Lat Min;Lon Deg;Lon Min\nA;48;51;11;25", "share a cell"),
+        ("name,lat,Longitude (deg W)\nA,48.5,11.2", "negative to the south and the west"),
         ("name,lat,lon,height,note\nA,48,51,11,25", "decimal marks"),
         ('name,lat,lon,note\nA,48.1,11,"5 inch\nB,48.2,11,', "quotation mark"),
         ("name,lat,lon (°W)\nA,48.1,3.7", "negative to the south and the west"),

@@ -9,8 +9,8 @@ INTRODUCTION = """# Settings
 <!-- Generated: python tools/settings_table.py > docs/settings.md -->
 
 A setting is a ROS parameter of its node, read once at the start. `config/parameters.yaml` has them
-at their defaults. For a command it is an option, such as `--time-offset-s`, and `--params FILE`
-reads the node's file. An unknown name or a value out of range is an error.
+at their defaults. A command that uses it has an option, such as `--time-offset-s`, and
+`--params FILE` reads the node's file. An unknown name or a value out of range is an error.
 Under `ros2 launch`, `url` and `beside_mavros` come from the arguments `url` and `mavros`."""
 
 SECTIONS = {

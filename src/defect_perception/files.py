@@ -42,7 +42,7 @@ def read_text(path: Path, most_mb: float) -> str:
 
 
 def read_yaml(path: Path) -> Any:
-    """The loader would take the last of two equal keys, and crawl through deep nesting."""
+    """The plain loader takes the last of two equal keys, reads 045 as 37, and crawls if nested."""
     text = read_text(path, _MOST_YAML_MB)
     try:
         depth = 0
@@ -51,7 +51,7 @@ def read_yaml(path: Path) -> Any:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > _MOST_YAML_DEPTH:
                 raise InputError(f"{path} is nested over {_MOST_YAML_DEPTH} deep")
-        return yaml.load(text, _UniqueKeys)
+        return yaml.load(text, _StrictLoader)
     except yaml.MarkedYAMLError as error:  # Its own text quotes the line, which may be a secret.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}") from error
@@ -59,7 +59,7 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is not YAML: {error}") from error
 
 
-class _UniqueKeys(yaml.SafeLoader):
+class _StrictLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key, _ in node.value:
@@ -67,6 +67,13 @@ class _UniqueKeys(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(None, None, f"{name} is given twice", key.start_mark)
             seen.add(name)
         return super().construct_mapping(node, deep)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        if type(value) is int and node.value.lstrip("+-").isdecimal() and int(node.value) != value:
+            problem = f"{node.value} is octal for {value}; drop the leading 0"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
+        return value
 
 
 @contextmanager

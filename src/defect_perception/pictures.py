@@ -8,7 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from defect_perception.errors import InputError
 from defect_perception.frame import Picture, Pixels
@@ -145,6 +145,8 @@ class CompressedPicture:
         self._data = np.frombuffer(data, np.uint8)
         try:
             self.header = Image.open(file := io.BytesIO(data))
+            if self.header.format == "MPO":  # Its reader goes back to before the EXIF's thumbnail.
+                JpegImagePlugin.JpegImageFile(file := io.BytesIO(data))
         except UnidentifiedImageError as error:
             raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -152,9 +154,9 @@ class CompressedPicture:
         width, height = self.header.size
         _check_size(width, height)
         # DJI's JPEGs carry a preview, which makes them MPO.
-        self._is_jpeg = self.header.format in ("JPEG", "MPO")
+        self.is_jpeg = self.header.format in ("JPEG", "MPO")
         # JetPack's OpenCV would fill the missing part with grey, and say nothing.
-        if upright and self._is_jpeg and file.getvalue().rfind(_JPEG_END, file.tell()) < 0:
+        if upright and self.is_jpeg and file.getvalue().rfind(_JPEG_END, file.tell()) < 0:
             raise InputError("the JPEG data is cut off")
         self.exif, orientation = Image.Exif(), None
         # A TIFF has no such block, and both libraries turn it by themselves.
@@ -166,7 +168,7 @@ class CompressedPicture:
 
     def bgr(self, width: int, height: int) -> Pixels:
         flags = cv2.IMREAD_COLOR
-        if self._is_jpeg:
+        if self.is_jpeg:
             room = min(self.size[0] / width, self.size[1] / height)
             flags = next((f for factor, f in _JPEG_REDUCTIONS.items() if factor <= room), flags)
         pixels = cv2.imdecode(self._data, flags | cv2.IMREAD_IGNORE_ORIENTATION)

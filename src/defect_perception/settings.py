@@ -1,13 +1,15 @@
 """Every setting, declared once. ROS parameters, options and the manual's table derive from here."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
 
+from defect_perception.detections import plain_label
 from defect_perception.errors import SettingError, describe_invalid, without_passwords
 from defect_perception.files import read_yaml
 
@@ -16,7 +18,8 @@ OFF = "off"
 _MAY_BE_OFF = ("depth", "crew_model", "zoom", "gpu_frame")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
-_LabelSeverity = Annotated[str, Field(pattern=r"^.+=(critical|serious|minor)$")]
+_LABEL_SEVERITY = re.compile(rf"[ ,;]*(.+?) *= *({'|'.join(get_args(Severity))})")
+_LabelSeverity = Annotated[str, Field(pattern=f"^{_LABEL_SEVERITY.pattern}$")]
 
 
 class _Checked(BaseModel):
@@ -129,7 +132,8 @@ class Settings(_Checked):
             "bird_nest=minor",
         ],
         min_length=1,
-        description="Each entry is label=critical, serious or minor. Other labels are serious.",
+        description="Each is label=critical, serious or minor. Others keep their default, or are "
+        "serious.",
     )
 
     @property
@@ -138,7 +142,9 @@ class Settings(_Checked):
         return (int(width), int(height)) if height else None
 
     def severity_of(self, label: str) -> str:
-        return dict(entry.rsplit("=", 1) for entry in self.severities).get(label, "serious")
+        entries = ",".join([*Settings.model_fields["severities"].default, *self.severities])
+        given = {plain_label(name): level for name, level in _LABEL_SEVERITY.findall(entries)}
+        return given.get(plain_label(label), "serious")
 
 
 class InspectSettings(Settings):
@@ -176,7 +182,7 @@ class NodeSettings(Settings):
     record_dir: str = Field(
         default="~/inspections",
         min_length=1,
-        description="Each flight gets a folder in here, below the node's namespace.",
+        description="Each inspection gets a folder in here, below the node's namespace.",
     )
     resume_within_s: float = Field(
         default=1800.0,

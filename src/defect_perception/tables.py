@@ -18,7 +18,9 @@ LONGITUDE = ("longitude", "lon", "lng", "long", "gpslongitude", "längengrad", "
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 30
 _UNITS = re.compile(r"[(\[].*?[)\]]|(?<![a-z])(deg(rees)?|dd|wgs ?84)(?![a-z])|[\W_]")
-_OTHER_UNITS = re.compile(r"[(\[][° ]*((?i:feet|ft|rad|radians|west|south)|W|S) ?[)\]]")
+_OTHER_UNITS = re.compile(
+    r"[(\[](?i:deg(?:rees)?)?[° ]*((?i:feet|ft|rad|radians|west|south)|W|S) ?[)\]]"
+)
 _NUMBER = r"\d{1,12}(?:[.,]\d*)?"
 _DEGREES = re.compile(
     rf"(?P<before>[-+NSEW]?) *({_NUMBER})(?: ?[°º]? *(?<![\d.,])({_NUMBER}) ?['\u2032\u2019]?"
@@ -111,6 +113,8 @@ def _place(header: list[str], names: Sequence[str], path: Path) -> int | None:
         return None
     if plain.count(name) > 1:
         raise InputError(f"{path} has {plain.count(name)} columns called {name}; keep one")
+    if {f"{name}min", f"{name}minutes"} & set(plain) and name in (*LATITUDE, *LONGITUDE):
+        raise InputError(f"{path} splits {name}; its degrees and minutes must share a cell")
     if units := _OTHER_UNITS.search(header[plain.index(name)]):
         raise InputError(
             f"{path} has {name} in {units[1]}; give metres, and degrees that are negative to the "

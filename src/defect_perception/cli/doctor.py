@@ -10,6 +10,7 @@ from defect_perception.cli.options import with_settings
 from defect_perception.inspection.checks import Check, check_machine
 from defect_perception.settings import NodeSettings
 
+GET_ROS = "source ROS 2 with vision_msgs, or run `make env`"
 _SETTINGS = ("model", "depth", "backend", "assets", "calibration_file", "record_dir")
 
 
@@ -35,6 +36,6 @@ def _checks(settings: NodeSettings, namespace: str, seconds: float) -> Iterator[
     try:
         from defect_perception.nodes.doctor import check_topics
     except ImportError as error:
-        yield Check("ROS", "FAULT", str(error), "source ROS 2 with vision_msgs, or run `make env`")
+        yield Check("ROS", "FAULT", str(error), GET_ROS)
     else:
         yield from check_topics(settings, namespace, seconds)

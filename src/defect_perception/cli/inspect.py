@@ -13,6 +13,7 @@ from defect_perception.cli.options import TopicOption, chosen_topics, with_setti
 from defect_perception.cli.poses import with_poses
 from defect_perception.errors import InputError, SettingError, UserError
 from defect_perception.frame import Frame
+from defect_perception.inference.detector import THRESHOLDS_ONLY
 from defect_perception.inspection.alert import summary
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.lanes import Lanes
@@ -29,6 +30,7 @@ from defect_perception.sources.inputs import open_source
 from defect_perception.sources.source import Skipped, Source
 
 SOME_SKIPPED = 3
+_MOST_NAMED = 1000  # In the report.
 
 
 @with_settings(InspectSettings)
@@ -66,7 +68,8 @@ def inspect(
     recorder = Recorder(out, pipeline, repeatable_id(source.files, pipeline), path.resolve().name)
     recorder.store()
 
-    skipped, finished = 0, False
+    skipped: list[Skipped] = []
+    finished = False
     depth_faults: Counter[str] = Counter()
     try:
         with (out / DETECTIONS_FILE).open("w") as log, progress_bar() as bar:
@@ -74,22 +77,22 @@ def inspect(
             for result in bar.track(steps, source.frame_count, description="Inspecting"):
                 if isinstance(result, Skipped):
                     note(f"skipped {result.source}: {result.reason}")
-                    skipped += 1
+                    skipped.append(result)
                 else:
                     log.write(result)
         finished = True
     finally:  # What was found before Ctrl-C or an error is kept.
         recorder.store(geotagger.conclude(end_tracks=True))
-        kept, decided = adopt_review(out, earlier_runs(out)) if aside else (0, 0)
+        kept, decided = adopt_review(out, earlier_runs(out))
         if decided:
             note(f"{kept} of {decided} reviewed alerts are the same, and keep their decisions")
-        recorder.finish(finished, skipped)
+        recorder.finish(finished, len(skipped), unread=skipped[:_MOST_NAMED], notes=source.notes)
 
     for text in source.notes:
         note(text)
     for fault, count in depth_faults.items():
         note(f"{count} frames got no depth: {fault}")
-    _sum_up(geotagger, skipped)
+    _sum_up(geotagger, len(skipped))
     results.print(f"report: {out / REPORT_FILE}")
     if skipped or (save_depth and depth_faults):
         raise typer.Exit(SOME_SKIPPED)
@@ -117,7 +120,7 @@ def _inspect(
     faults: Counter[str],
 ) -> Iterator[str | Skipped]:
     """For each frame, its line of the log or the reason why it has none."""
-    pipeline, floor = lanes.pipeline, 1.0 if min_score is None else min_score
+    pipeline, floor = lanes.pipeline, THRESHOLDS_ONLY if min_score is None else min_score
     method = method_of(pipeline, floor)
     with closing(Progress(recorder.folder, method, pipeline.models.labels)) as progress:
         for event, job in lanes.ahead(source.events, floor, progress.known):

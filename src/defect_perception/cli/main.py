@@ -24,11 +24,10 @@ from defect_perception.errors import UserError
 from defect_perception.memory import keep_freed_memory
 
 _TRAINING_EXTRA = "pip install '.[training]'"
-_ROS = "source ROS 2 with vision_msgs, or run `make env`"
 _HOW_TO_GET = {
     **dict.fromkeys(("torch", "torchvision", "timm", "transformers"), _TRAINING_EXTRA),
     **dict.fromkeys(("faster_coco_eval", "matplotlib", "safetensors"), _TRAINING_EXTRA),
-    **dict.fromkeys(("rclpy", "vision_msgs", "diagnostic_msgs", "geometry_msgs"), _ROS),
+    **dict.fromkeys(("rclpy", "vision_msgs", "diagnostic_msgs", "geometry_msgs"), doctor.GET_ROS),
     **dict.fromkeys(("panda3d", "embreex"), "pip install '.[simulation]'"),
 }
 

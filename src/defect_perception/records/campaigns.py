@@ -58,7 +58,7 @@ def merged(flights: Sequence[Findings]) -> Findings:
 
 
 def compared(now: Findings, before: Findings) -> Findings:
-    """A defect is gone only if its tower was seen well, with no alert that may be that defect."""
+    """A defect is gone only if a model that knows it saw its tower well, and nothing like it."""
     old = [each for each in before.features if "kind" not in each["properties"]]
     old = _with_towers(old, _all_towers([before, now]))
     pairs = _pairs(now.features, old, same_label=True)
@@ -75,12 +75,18 @@ def compared(now: Findings, before: Findings) -> Findings:
     new = [now.features[index]["properties"] for index in rest]
     unsettled = {name for about in new for name in about.get("possible_towers", [])}
     # A like defect on the same tower may be the old one, placed worse than stated.
-    like = {(about.get("tower"), about["label"]) for about in new}
+    like = {
+        (now.features[i]["properties"].get("tower"), label)
+        for i in rest
+        for label in _labels(now.features[i])
+    }
+    cards = [about["model"]["card"] for about in now.flights]
 
     def fate(index: int) -> str:
-        tower, label = old[index]["properties"].get("tower"), old[index]["properties"]["label"]
+        tower, labels = old[index]["properties"].get("tower"), _labels(old[index])
         is_sure = now.seen.get(tower) == WELL and tower not in unsettled
-        is_sure = is_sure and index not in in_doubt and (tower, label) not in like
+        is_sure &= index not in in_doubt and not any((tower, label) in like for label in labels)
+        is_sure &= all(labels.intersection(card["labels"]) for card in cards)
         return "gone" if is_sure else "not_seen_again"
 
     earlier = [_with(old[index], change=fate(index)) for index in unpaired]

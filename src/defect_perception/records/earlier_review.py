@@ -11,17 +11,19 @@ from defect_perception.records.database import RECORD_FILE, Record
 def adopt_review(folder: Path, earlier: Iterable[Path]) -> tuple[int, int]:
     """Repeats the decisions on the same alerts. Returns how many, and of how many.
 
-    `earlier` begins with the latest run. One that was cut short has only some of the alerts, so
-    the one before it counts too.
+    `earlier` begins with the latest run. The latest that has an alert rules on it, as a decision
+    may have been undone there; but one that was cut short may not have taken the decisions over.
     """
     decided: dict[str, dict[str, str]] = {}
+    settled: set[str] = set()
     for path in earlier:
         with suppress(RecordError), closing(Record(path / RECORD_FILE)) as old:
             marks = _marks(old)
             for name, decision in old.decisions().items():
-                decided.setdefault(marks[name], decision)
+                if marks[name] not in settled:
+                    decided.setdefault(marks[name], decision)
             if old.one_about("finished"):
-                break
+                settled.update(marks.values())
     with closing(Record(folder / RECORD_FILE)) as record:
         same = {name: decided[mark] for name, mark in _marks(record).items() if mark in decided}
         for name, decision in same.items():

@@ -22,7 +22,9 @@ _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
     *("source", "method", "tower", "review", "note", "change"),
+    *("possible_towers", "model_label", "also", "earlier"),
 )
+_LISTS = ("possible_towers", "also")
 _UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 _KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
 
@@ -60,6 +62,7 @@ def _row(feature: dict[str, Any]) -> Row:
     coordinates = feature["geometry"]["coordinates"] if feature["geometry"] else []
     place = dict(zip(("longitude", "latitude", "ellipsoidal_height_m"), coordinates, strict=False))
     values = {"id": feature["id"], **feature["properties"], **place}
+    values |= {name: "; ".join(values[name]) or None for name in _LISTS if name in values}
     return {name: _printable(values.get(name)) for name in _COLUMNS}
 
 

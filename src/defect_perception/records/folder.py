@@ -62,6 +62,8 @@ def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
     )
     cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
     digest = hashlib.sha256((cards + settings).encode())
+    if camera := pipeline.geotagger.calibrated:
+        digest.update(camera.matrix.tobytes() + camera.distortion.tobytes())
     for index, path in enumerate(files):
         try:
             size = path.stat().st_size

@@ -33,7 +33,9 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str],
                 continue
             picture, own = CompressedPicture(sample.jpeg, upright=False), sample.objects[0][1]
             others = [box for label, box in sample.objects[1:] if label not in components]
-            x1, y1, x2, y2 = _without(others, own, picture.size)
+            if not (window := _without(others, own, picture.size, about["review"] == CONFIRMED)):
+                continue
+            x1, y1, x2, y2 = window
             name, number = f"{len(images):06}-{feature['id']}.jpg", len(images) + 1
             out.mkdir(parents=True, exist_ok=True)
             pixels = picture.bgr(*picture.size)[y1:y2, x1:x2]
@@ -54,7 +56,7 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str],
                     }
                 )
     if not images:
-        raise RecordError("no reviewed alert has a frame; records of format 1 keep none")
+        raise RecordError("no reviewed alert has a frame: run `review` first (format 1 keeps none)")
     categories = [{"id": index, "name": name} for index, name in enumerate(labels, start=1)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (out / "annotations.json").write_text(json.dumps(coco))
@@ -62,9 +64,13 @@ def export_reviewed(records: Sequence[Record], out: Path) -> tuple[Counter[str],
 
 
 def _without(
-    others: Sequence[Sequence[float]], own: Sequence[float], size: tuple[int, int]
-) -> Sequence[int]:
-    """The part of a frame that keeps one box and loses the others, on which nobody has ruled."""
+    others: Sequence[Sequence[float]], own: Sequence[float], size: tuple[int, int], is_true: bool
+) -> Sequence[int] | None:
+    """The part of a frame that keeps one box and loses the others, on which nobody has ruled.
+
+    A box that overlaps a true one is mostly that defect again. Over a false one it may be a real
+    defect, which must not be taught as background.
+    """
     window: Sequence[int] = (0, 0, *size)
     for x1, y1, x2, y2 in others:
         left, top, right, bottom = window
@@ -76,6 +82,8 @@ def _without(
             (left, top, int(x1), bottom) if x1 >= own[2] else None,
             (left, top, right, int(y1)) if y1 >= own[3] else None,
         ]
+        if not (any(cuts) or is_true):
+            return None
         window = max(
             filter(None, cuts), key=lambda c: (c[2] - c[0]) * (c[3] - c[1]), default=window
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
+from mcap.reader import SeekingReader
 from mcap.records import Channel, Message, Schema
 from mcap.stream_reader import StreamReader
 from rosbags.rosbag2 import Reader
@@ -19,7 +20,7 @@ from rosbags.rosbag2 import Reader
 from defect_perception.errors import InputError
 from defect_perception.files import read_text
 
-_STORAGE = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?")
+_STORAGE = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?", re.IGNORECASE)
 _ZSTD = b"\x28\xb5\x2f\xfd"  # No CDR message begins so.
 _MOST_MESSAGE_BYTES = 1 << 29
 
@@ -121,9 +122,18 @@ def _missing(path: Path, files: list[Path]) -> list[str]:
 
 def _indexed(file: Path) -> Reader | None:
     with suppress(Exception):
+        if file.suffix.lower() == ".mcap" and not _has_message_index(file):
+            return None
         (reader := Reader(file)).open()
         return reader
     return None
+
+
+def _has_message_index(file: Path) -> bool:
+    """`ros2 bag record` writes none with its `fastwrite` preset."""
+    with file.open("rb") as stream:
+        summary = SeekingReader(stream).get_summary()
+    return any(chunk.message_index_offsets for chunk in (summary.chunk_indexes if summary else ()))
 
 
 def _read(file: Path, names: Collection[str] | None) -> Iterator[Stored]:
@@ -133,7 +143,7 @@ def _read(file: Path, names: Collection[str] | None) -> Iterator[Stored]:
             for connection, recorded_ns, data in reader.messages(wanted) if wanted else ():
                 yield Stored(Topic(connection.topic, connection.msgtype), recorded_ns, data)
     else:
-        salvaged = _salvage_mcap(file) if file.suffix == ".mcap" else _salvage_sqlite(file)
+        salvaged = _salvage_mcap(file) if file.suffix.lower() == ".mcap" else _salvage_sqlite(file)
         yield from (each for each in salvaged if names is None or each.topic.name in names)
 
 

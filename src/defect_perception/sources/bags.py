@@ -9,6 +9,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from defect_perception.errors import InputError
 from defect_perception.files import version_of
+from defect_perception.geometry.poses import Fix
 from defect_perception.sources.bag_files import BagFiles, Damage, Stored, Topic
 from defect_perception.sources.messages import IMAGES, READINGS, frame_from
 from defect_perception.sources.source import Event, Skipped, Source
@@ -31,11 +32,13 @@ def bag_source(path: Path, chosen: Mapping[str, str], with_frames: bool = True) 
     if image is None:
         raise InputError(f"the bag has no camera topic; it has {_listing(bag.counts)}")
     roles = {image: "image"}
-    camera = image.removesuffix("/compressed").rpartition("/")[0]
+    camera = _namespace(image)
     for role, (kind, _) in READINGS.items():
         is_of_use = with_frames or role != "camera_info"
         if is_of_use and (topic := _choose(role, [kind], filled, chosen, camera)):
             roles[topic] = role
+            if role == "camera_info" and role not in chosen:
+                _check_is_of(camera, topic, filled)
     count = sum(count for topic, count in bag.counts.items() if topic.name == image)
     return Source(bag.files, count, _events(bag, roles))
 
@@ -73,13 +76,27 @@ def _choose(
     return next(iter(topics), None)
 
 
+def _namespace(topic: str) -> str:
+    return topic.removesuffix("/compressed").rpartition("/")[0]
+
+
+def _check_is_of(camera: str, calibration: str, filled: list[Topic]) -> None:
+    images = (topic.name for topic in filled if topic.kind in IMAGES.values())
+    others = {_namespace(name) for name in images if not _OUR_OUTPUTS.search(name)}
+    if _namespace(calibration) in others - {camera, ""}:
+        raise InputError(
+            f"{calibration} is another camera's, and the bag has none for {camera or '/'}; give "
+            f"--topic camera_info={calibration}, with --calibration-file unless the two are alike"
+        )
+
+
 def _listing(topics: Collection[Topic]) -> str:
     return ", ".join(sorted(f"{name} ({kind})" for name, kind in topics)) or "none"
 
 
 def _events(bag: BagFiles, roles: dict[str, str]) -> Iterator[Event]:
     types, version = get_typestore(Stores.ROS2_JAZZY), version_of(*bag.files)
-    index = 0
+    index, fix_stamp = 0, None
     for stored in bag.messages(roles):
         if isinstance(stored, Damage):
             yield Skipped(f"{stored.file}, after frame {index}", stored.reason)
@@ -90,8 +107,9 @@ def _events(bag: BagFiles, roles: dict[str, str]) -> Iterator[Event]:
         try:
             message = types.deserialize_cdr(stored.data, kind)
             if role == "image":
-                yield replace(frame_from(message, source), version=version)
+                yield replace(frame_from(message, source), version=version, fix_stamp=fix_stamp)
             else:
-                yield READINGS[role][1](message)
+                yield (reading := READINGS[role][1](message))
+                fix_stamp = reading.stamp if isinstance(reading, Fix) else fix_stamp
         except Exception as error:  # One bad message must not end the flight.
             yield Skipped(source, str(error) or "the message is malformed")

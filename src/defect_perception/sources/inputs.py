@@ -13,14 +13,16 @@ from defect_perception.sources.video import video_source
 
 
 def is_bag(path: Path) -> bool:
-    """A card of photos stays one, though a bag was saved beside them."""
+    """A card of photos stays one, though a bag's file was saved beside them."""
     if not path.is_dir():
         return kind_of(path) in BAG_SUFFIXES
     if not any(kind_of(each) in BAG_SUFFIXES for each in path.glob("[!.]*")):
         return False
-    kinds = (kind_of(Path(name)) for _, names in walk(path) for name in names)
-    has_photos = any(kind in PHOTO_SUFFIXES for kind in kinds)
-    return (path / "metadata.yaml").is_file() or not has_photos
+    return (path / "metadata.yaml").is_file() or not _photos_in(path)
+
+
+def _photos_in(path: Path) -> int:
+    return sum(kind_of(Path(name)) in PHOTO_SUFFIXES for _, names in walk(path) for name in names)
 
 
 def open_source(path: Path, topics: Mapping[str, str], photo_yaw: str) -> Source:
@@ -29,7 +31,9 @@ def open_source(path: Path, topics: Mapping[str, str], photo_yaw: str) -> Source
     if is_bag(path):
         from defect_perception.sources.bags import bag_source  # Slow to import.
 
-        return bag_source(path, topics)
+        source, photos = bag_source(path, topics), _photos_in(path)
+        notes = [f"left out {photos} photos beside the bag; to inspect them, name their folder"]
+        return source._replace(notes=notes if photos else [])
     if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
         return photo_source(path, photo_yaw)
     return video_source(path)

@@ -55,6 +55,8 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
     stamp, stamp_is_utc = _time(details)
     place = _place(picture.exif)
     pose = _pose(picture.header, picture.exif, place, yaw_from) if place else _NO_POSE
+    if not picture.is_jpeg:
+        pose = "only a JPEG's tags give a pose; for other formats, use --poses"
     digits = str(details.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")[:3]
     step_s = 1.0
     if stamp and digits.isascii() and digits.isdecimal() and int(digits):  # Many only write 00.

@@ -13,9 +13,11 @@ from defect_perception.sources.card import holds_thumbnails, walk
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped, Source
 
-PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp"}
-_RAW_SUFFIXES = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf", ".rw2", ".iiq"}
-_UNREAD_SUFFIXES = {*_RAW_SUFFIXES, ".heic", ".heif"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+_UNREAD_SUFFIXES = {
+    *(".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf", ".rw2", ".iiq", ".orf", ".3fr", ".pef"),
+    *(".srw", ".gpr", ".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2"),
+}
 _VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".mts"}
 BAG_SUFFIXES = {".mcap", ".db3"}
 _MOST_MB = 400

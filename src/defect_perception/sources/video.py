@@ -1,6 +1,7 @@
 """A video file, which has no poses."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from defect_perception.frame import Frame
 from defect_perception.pictures import ArrayPicture
 from defect_perception.sources.source import Skipped, Source
 
-_COUNT_TOLERANCE = 0.9  # Some containers only estimate their number of frames.
+# Some containers only estimate their number of frames, from their length.
+_MAY_LACK_S, _MAY_LACK_SHARE = 1.0, 0.1
 
 
 def video_source(path: Path) -> Source:
@@ -25,6 +27,7 @@ def video_source(path: Path) -> Source:
 
 def _frames(capture: cv2.VideoCapture, path: Path, count: int) -> Iterator[Frame | Skipped]:
     name, version = path.name, version_of(path)
+    stamp, length_s = 0.0, count / (capture.get(cv2.CAP_PROP_FPS) or math.inf)
     try:
         for index in itertools.count():
             is_read, pixels = capture.read()
@@ -34,7 +37,8 @@ def _frames(capture: cv2.VideoCapture, path: Path, count: int) -> Iterator[Frame
             yield Frame(
                 ArrayPicture(pixels), f"{name}#{index}", stamp, stamp_is_utc=False, version=version
             )
-        if index < max(1, _COUNT_TOLERANCE * count):
+        ends_early = stamp < length_s - min(_MAY_LACK_S, _MAY_LACK_SHARE * length_s)
+        if not index or (index < count and ends_early):
             yield Skipped(f"{name}#{index}", f"the video breaks off here, of {count} frames")
     finally:
         capture.release()
