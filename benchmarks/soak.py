@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sqlite3
 import subprocess
 import tempfile
@@ -83,6 +84,7 @@ def kills(count: int = 200, seed: int = 0):
     rng = random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
         aircraft, parameters = Aircraft(harness), {"record_dir": scratch}
+        shared = shutil.disk_usage("/dev/shm").used
         for _ in range(count):
             if rng.random() < 0.2:
                 node = harness.start("perception", parameters, subprocess.DEVNULL)
@@ -93,6 +95,7 @@ def kills(count: int = 200, seed: int = 0):
             node.kill()
             harness.stop(node)
         harness.stop(harness.start_perception(parameters))
+        leaked_mb = round((shutil.disk_usage("/dev/shm").used - shared) / 1e6)
         stored, records = [], list(Path(scratch).rglob("inspection.sqlite"))
         for path in records:
             with closing(sqlite3.connect(path)) as db:
@@ -105,10 +108,10 @@ def kills(count: int = 200, seed: int = 0):
             for x in (harness.alerts, stored)
         )
     print_table(
-        ("kills", "revisions published", "of those lost", "records"),
-        [(count, len(told), len(told - kept), len(records))],
+        ("kills", "revisions published", "of those lost", "records", "MB more in /dev/shm"),
+        [(count, len(told), len(told - kept), len(records), leaked_mb)],
     )
-    assert told and told <= kept and len(records) == 1
+    assert told and told <= kept and len(records) == 1 and leaked_mb < 100
 
 
 @app.command()

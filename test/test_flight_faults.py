@@ -286,6 +286,23 @@ def test_alerts_that_the_disk_refused_outlive_a_kill_and_keep_their_ids(harness,
     assert not list(Path("/dev/shm").glob(f"*{record.parent.name}*"))
 
 
+def test_a_killed_nodes_shared_memory_is_freed_and_a_living_ones_is_not(harness, start):
+    def segments_of(node):
+        locks = (file.path for file in psutil.Process(node.pid).open_files())
+        own = (lock for lock in locks if "fastrtps_" in lock and "port" not in lock)
+        return [Path(lock.removesuffix("_el")) for lock in own]
+
+    dead, living = start(), harness.start("overlay_decoder", {})
+    assert harness.wait(PATIENCE_S, lambda: segments_of(living))
+    abandoned, in_use = segments_of(dead), segments_of(living)
+    dead.kill()
+    harness.stop(dead)
+    harness.wait(2)
+    assert abandoned and all(map(Path.exists, abandoned))
+    start()
+    assert not any(map(Path.exists, abandoned)) and all(map(Path.exists, in_use))
+
+
 def test_unreadable_frames_reach_the_pilot_and_hold_back_no_alert(harness, start, piloted):
     piloted.peer.turn = lambda: piloted.peer.received.extend(piloted.peer.poll())
     start()

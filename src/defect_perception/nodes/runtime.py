@@ -15,6 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from defect_perception.errors import UserError, without_passwords
 from defect_perception.memory import keep_freed_memory
+from defect_perception.nodes.segments import free_abandoned_segments
 from defect_perception.resources import share_folder
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
@@ -36,6 +37,7 @@ def ros_context(arguments: list[str], profile: str = _FOR_CAMERAS) -> Iterator[N
     if given <= {os.path.realpath(config / _FOR_CAMERAS)}:
         os.environ |= dict.fromkeys(_PROFILE_VARIABLES, str(config / profile))
     keep_freed_memory()
+    free_abandoned_segments()
     try:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except Exception as error:  # rclpy does not export the classes of its parser's errors.
