@@ -41,6 +41,8 @@
     lever_arm_m: [0.0, 0.0, 0.0]
     # Added to a frame's stamp to get its exposure: -0.1 for a driver that stamps 100 ms late.
     time_offset_s: 0.0
+    # A frame stamped this long before the latest fix gives no positions: its clock may be wrong.
+    most_lag_s: 2.0
     # What the altitude in `fix` is measured from: ellipsoid (as MAVROS does), takeoff or unknown.
     fix_datum: ellipsoid
 

@@ -210,8 +210,10 @@ def test_a_video_that_lacks_its_last_seconds_says_so(tmp_path):
     video.release()
     assert read(path) == (600, [])
     os.truncate(path, path.read_bytes().rindex(b"idx1") * 95 // 100)
-    frames, (reason,) = read(path)
-    assert 550 < frames < 590 and "breaks off" in reason
+    source = open_source(path, {}, "auto")
+    assert 550 < len(list(source.events)) < 590 and "s of 60" in source.notes[0]
+    os.truncate(path, path.stat().st_size // 2)
+    assert "breaks off" in read(path)[1][0]
 
 
 def test_the_end_of_a_bag_that_is_still_in_sqlites_log_is_read(simulated, tmp_path):

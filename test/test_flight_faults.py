@@ -274,6 +274,9 @@ def test_alerts_that_the_disk_refused_outlive_a_kill_and_keep_their_ids(harness,
         assert harness.active_alerts[1]["properties"]["recorded"] is False
         node.kill()
         harness.stop(node)
+    (spare,) = Path("/dev/shm").glob(f"*{record.parent.name}*")
+    assert run("report", spare, "--out", tmp_path / "held").returncode == 0
+    assert "D2" in [each["id"] for each in features_in(tmp_path / "held/alerts.geojson")]
     node = start()
     fly_past(harness, DEFECT + np.array([100, 0, 0]), START + 40)
     harness.stop(node)
@@ -283,7 +286,7 @@ def test_alerts_that_the_disk_refused_outlive_a_kill_and_keep_their_ids(harness,
         ("D2", 50),
         ("D3", 100),
     ]
-    assert not list(Path("/dev/shm").glob(f"*{record.parent.name}*"))
+    assert not spare.exists()
 
 
 def test_a_killed_nodes_shared_memory_is_freed_and_a_living_ones_is_not(harness, start):

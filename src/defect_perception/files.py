@@ -71,7 +71,7 @@ class _StrictLoader(yaml.SafeLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         value = super().construct_object(node, deep)
         if type(value) is int and node.value.lstrip("+-").isdecimal() and int(node.value) != value:
-            problem = f"{node.value} is octal for {value}; drop the leading 0"
+            problem = f"{node.value} is octal for {value}; drop the leading 0, or quote it"
             raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
         return value
 

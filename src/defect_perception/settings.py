@@ -105,6 +105,12 @@ class Settings(_Checked):
         default="ellipsoid", description="What the altitude in `fix` is measured from."
     )
 
+    most_lag_s: float = Field(
+        default=2.0,
+        gt=0,
+        description="A frame stamped this long before the latest fix is taken to be on another "
+        "clock, and gives no positions. A lone still gets five times as long.",
+    )
     gps_error_m: float = Field(
         default=1.5,
         gt=0,

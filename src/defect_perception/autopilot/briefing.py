@@ -48,7 +48,7 @@ class Briefing:
             self._told = words, now
             level = mavlink.MAV_SEVERITY_NOTICE if words == _READY else mavlink.MAV_SEVERITY_ERROR
             self._texts.add_warning(words, level, key="condition")
-        self._tell_of_a_gap("STOPPED" in words, armed, now)
+        self._tell_of_a_gap(armed and "STOPPED" in words, now)
 
         poor = self._heard[0].seen_poorly if self._heard else {}
         homeward = bool(heartbeat) and is_homeward(heartbeat)
@@ -73,9 +73,9 @@ class Briefing:
             return f"Inspection STOPPED: {condition.problem}"
         return f"Inspection {'WARNING' if self._was_ready else 'NOT READY'}: {condition.problem}"
 
-    def _tell_of_a_gap(self, is_stopped: bool, armed: bool, now: float) -> None:
+    def _tell_of_a_gap(self, is_stopped: bool, now: float) -> None:
         """A pilot whose link was down meanwhile would otherwise hear only READY."""
-        if is_stopped and armed and self._stopped_at is None:
+        if is_stopped and self._stopped_at is None:
             self._stopped_at = now - _SILENT_AFTER_S
         elif not is_stopped and self._stopped_at is not None:
             words = f"Inspection missed {now - self._stopped_at:.0f} s: fly that again"

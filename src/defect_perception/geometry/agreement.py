@@ -22,10 +22,10 @@ _REMEMBERED, _AMISS_PAIRS, _SOUND_PAIRS = 12, 3, 3
 
 class Agreement:
     def __init__(self) -> None:
-        self.is_lost = False
+        self.is_lost = self.is_frozen = False
         self.sound_until = -math.inf
         self._failed_turn = 0.0
-        self._unchanged_m = 0.0  # Flown with the very same picture.
+        self._first_alike: PosedImage | None = None  # With the very pixels of the last.
         self._telling_pairs = 0  # Sound ones since, with such a turn.
         self._last: PosedImage | None = None
         self._amiss: deque[bool] = deque(maxlen=_REMEMBERED)
@@ -35,15 +35,10 @@ class Agreement:
         """A hover or a straight pass agrees with a wrong zoom or delay too, and clears nothing."""
         return self._failed_turn > 0 and self._telling_pairs < _REMEMBERED
 
-    @property
-    def is_frozen(self) -> bool:
-        """A straight pass agrees with a picture that never changes, as if all were far away."""
-        return self._unchanged_m > _FROZEN_AFTER_M
-
     def add(self, now: PosedImage, angle_doubt: float) -> None:
         before, self._last = self._last, now
-        if not (before and np.array_equal(before.grey, now.grey)):
-            self._unchanged_m = 0.0
+        if not (self._first_alike and np.array_equal(self._first_alike.grey, now.grey)):
+            self._first_alike, self.is_frozen = now, False
         if not before or before.grey.shape != now.grey.shape:
             return
         if now.stamp - before.stamp > _LONGEST_GAP_S:
@@ -51,8 +46,8 @@ class Agreement:
         then, here = followed(before.grey, now.grey, corners_of(before.grey, _FEATURES))[:2]
         if len(then) < _LEAST_FEATURES:
             return
-        if np.array_equal(before.grey, now.grey):
-            self._unchanged_m += math.dist(before.origin, now.origin)
+        # A straight pass agrees with a picture that never changes, as if all were far away.
+        self.is_frozen |= math.dist(self._first_alike.origin, now.origin) > _FROZEN_AFTER_M
         rays = (
             x.camera.rays(p, x.grey.shape[::-1]) @ x.rotation.T
             for x, p in ((before, then), (now, here))

@@ -39,11 +39,10 @@ STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a p
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
-# A clock that is behind would find poses, but from further back along the line.
-_MOST_LAG_S, _MOST_LAG_OF_A_STILL_S = 2.0, 10.0
+_LAG_OF_A_STILL = 5  # As a multiple of `most_lag_s`: a large photo is slow to download.
 VIEWS_DISAGREE = "the views disagree with the poses: check the zoom, time_offset_s and the mount"
 FROZEN = "the camera repeats one picture, though the aircraft moves"
-_LATE = "the frames' stamps lag behind the poses: they come late, or are on another clock"
+_LATE = "the stamps lag behind the poses by over most_lag_s, so may be on another clock"
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
 _SUSPECT_SIGMA_M = 3.0
@@ -66,7 +65,7 @@ class Geotagger:
         self.obstacles: Counter[str] = Counter()
         self.frames = 0
         self.path: list[Geodetic] = []  # Only ever appended to, so other threads may read it.
-        self._gps_error_m, self._offset_s = settings.gps_error_m, settings.time_offset_s
+        self._settings = settings
         self._waiting: deque[Observation] = deque()
         self._path_end = np.full(3, np.inf)
         self._time, self._checked_at = 0.0, -math.inf
@@ -104,7 +103,7 @@ class Geotagger:
         seen.is_still, seen.context = alone, context
         seen.has_stale_stamp = step == 0
         if frame.stamp and frame.fix_stamp:
-            seen.lag_s = frame.fix_stamp - frame.stamp - max(self._offset_s, 0)
+            seen.lag_s = frame.fix_stamp - frame.stamp - max(self._settings.time_offset_s, 0)
         if self.poses.is_in_use and seen.time - self._checked_at >= agreement.EVERY_S:
             seen.grey, self._checked_at = grey_copy(frame.picture, agreement.IMAGE_PX), seen.time
         self._waiting.append(seen)
@@ -186,7 +185,8 @@ class Geotagger:
             return "the frame has no stamp"
         if seen.has_stale_stamp:
             return "the frames repeat a stamp"
-        if seen.lag_s > (_MOST_LAG_OF_A_STILL_S if seen.is_still else _MOST_LAG_S):
+        # A clock that is behind would find poses, but from further back along the line.
+        if seen.lag_s > self._settings.most_lag_s * (_LAG_OF_A_STILL if seen.is_still else 1):
             return _LATE
         return self.poses.at(seen.stamp)
 
@@ -209,7 +209,7 @@ class Geotagger:
             sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
             pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))
         if len(seen.defects) and world:
-            seen.cast_rays(camera, pose, world, self._gps_error_m)
+            seen.cast_rays(camera, pose, world, self._settings.gps_error_m)
         if self.coverage:
             self.coverage.observe(seen, camera, pose)
         self.obstacle = ""

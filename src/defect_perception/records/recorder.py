@@ -56,6 +56,7 @@ class Recorder:
         }
         if coverage := pipeline.geotagger.coverage:
             self._about["towers"] = coverage.towers.listed
+        self.description = dict(self._about)
         self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
 
     def resume(

@@ -91,7 +91,7 @@ class Scribe:
         name = earlier.one_about("id") if earlier else new_inspection_id(now.gps_time)
         self.folder = earlier.path.parent if earlier else self._root / name
         self._recorder = Recorder(self.folder, self._pipeline, name, self._source, now.gps_time)
-        self._spare = Spare(name)
+        self._spare = Spare(self._recorder.description)
         self.is_resumed, self._opened_s = earlier is not None, now.uptime_s
         self._log(f"{'carrying on' if earlier else 'recording'} in {self.folder}")
         if earlier:
@@ -135,9 +135,15 @@ class Scribe:
             if recorded:
                 self._spare.clear()
             elif alerts:
-                world = self._pipeline.geotagger.alerting.world
-                self._spare.add(alerts, world.origin if world else None)
+                self._hold(alerts)
             self._announce([replace(alert, recorded=recorded) for alert in alerts if alert.is_news])
+
+    def _hold(self, alerts: Sequence[Alert]) -> None:
+        geotagger = self._pipeline.geotagger
+        if not self._spare.path.exists():
+            self._complain(f"until the disk takes them, alerts are held in {self._spare.path}")
+        world = geotagger.alerting.world
+        self._spare.add(alerts, world.origin if world else None, geotagger.frames)
 
     def _store_in_turn(self, alerts: Sequence[Alert]) -> bool:
         with self._lock:
