@@ -157,6 +157,16 @@ def test_relearning_takes_a_label_from_the_shipped_network_and_keeps_the_others(
         assert torch.allclose(answers[:, column], expected) and silent[:, column].max() < -20
 
 
+def test_a_rare_label_is_not_relearned_and_does_not_stop_the_others(squares, tmp_path):
+    shutil.copytree(squares / "squares", tmp_path / "own")
+    layout = {"train": "train/images", "val": "val/images", "names": ["flashover", "bird_nest"]}
+    (tmp_path / "own/data.yaml").write_text(yaml.safe_dump(layout))
+    min((tmp_path / "own/train").rglob("*.txt")).write_text("1 0.5 0.5 0.2 0.2")
+    recipe, sets, start = plan_run(tmp_path / "own", None, None, None, [], True, True, print)
+    state = open_trainer(recipe, tmp_path, sets, Team(), start=start).checkpoint().state
+    assert set(start.labels) - set(state.kept_branches[0]) == {"flashover"}
+
+
 def test_pasted_defects_have_their_boxes_and_sound_pieces_have_none(data):
     photos = read_dataset(data / "insulators").split("train")[:20]
     patches, rng = cut_patches(photos, ["insulator"]), np.random.default_rng(0)

@@ -60,7 +60,11 @@ def plan_run(
         log(f"no photo is left to score {', '.join(sorted(unscored))} on")
     counts.update(label for photo in held_out for label in photo.labels)
     if relearn and (few := [x for x in recipe.labels if counts[x] < _LEAST_TO_RELEARN]):
-        raise SettingError(f"--relearn needs {_LEAST_TO_RELEARN} examples of {', '.join(few)}")
+        lack = f"under {_LEAST_TO_RELEARN} training examples of {', '.join(few)}"
+        if few == recipe.labels:
+            raise SettingError(f"--relearn needs more true examples: {lack}")
+        log(f"{lack}, so the shipped network still answers there too")
+        recipe = recipe.model_copy(update={"not_relearned": few})
     if not recipe.keep_labels:
         log("the model will know only these labels")
     if alerted := [label for label in recipe.labels if label not in recipe.components]:

@@ -57,6 +57,7 @@ class Recipe(Schedule):
     crew: list[str] = Field(default=[], description="Labels on people, which are never mapped.")
     keep_labels: bool = Field(default=False, description="Keep the labels of the start model too.")
     relearn: bool = Field(default=False, description="Only the new network answers for ours.")
+    not_relearned: list[str] = Field(default=[], description="Both answer for these even so.")
     input_width: int = Field(default=640, gt=0, multiple_of=32)
     input_height: int = Field(default=384, gt=0, multiple_of=32)
     crop_size: int = Field(default=192, gt=0, multiple_of=32)

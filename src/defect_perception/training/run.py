@@ -63,6 +63,6 @@ def _keep_branches(begun: Checkpoint, recipe: Recipe, start: Weights | None) -> 
     if not (start and start.card):
         raise SettingError("keeping labels needs a model folder to start from; export that run")
     for index, branch in enumerate(start.still_needed_beside(recipe.labels)):
-        given_up = recipe.labels if recipe.relearn else []
+        given_up = set(recipe.labels) - set(recipe.not_relearned) if recipe.relearn else set()
         begun.state.kept_branches.append(["" if x in given_up else x for x in branch.labels])
         begun.groups[f"kept/{index}"] = branch.tensors
