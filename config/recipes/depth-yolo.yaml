@@ -1,4 +1,4 @@
-# How the shipped depth-yolo is trained, with `--start mobile-yolo` for its colour branch.
+# The first stage of the shipped depth-yolo, with `--start mobile-yolo` for its colour branch.
 base: mobile-yolo.yaml
 shares: {insulators: 1.0, rendered: 0}
 architecture: depth-yolo
