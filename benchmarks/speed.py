@@ -103,9 +103,9 @@ def node_part(originals, peer, _, rounds):
     for size, encoding in TOPICS:
         still = scaled(originals[:1], size)[0]
         frames = [np.roll(still, 4 * step, axis=1) for step in (*range(5), *range(5, 0, -1))]
-        load, turns = Load(frames, encoding, 10.0, 10.0, False), rounds if not rows else 1
+        load = Load(frames, encoding, 10.0, 10.0, False)
         runs = [
-            [measure_node({}, load), measure_node({}, load, [*peer, "node"])] for _ in range(turns)
+            [measure_node({}, load), measure_node({}, load, [*peer, "node"])] for _ in range(rounds)
         ]
         figures = [
             (
