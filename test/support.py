@@ -60,6 +60,22 @@ nothing (uint8[1,384,640,3] image) => (float[1,384,640] depth) <float[3] less = 
 """
 
 
+_ENDLESS_DEPTH_GRAPH = """
+<ir_version: 8, opset_import: ["": 17]>
+endless (uint8[1,384,640,3] image) => (float[1,384,640] depth)
+<float[3] weights = {1, 1, 1}, float bright = {750}, int64 ever = {9000000000000}>
+{
+    pixels = Cast<to = 1>(image)
+    sums = MatMul(pixels, weights)
+    level = ReduceMean<keepdims = 0>(sums)
+    is_white = Greater(level, bright)
+    last = Loop<body = again (int64 n, bool go, float x) => (bool on, float y)
+        { on = Identity(go)  y = Identity(x) }>(ever, is_white, level)
+    depth = Add(sums, last)
+}
+"""
+
+
 # Throws on a black frame, and never ends on a white one.
 _FICKLE_GRAPH = """
 <ir_version: 8, opset_import: ["": 17]>
@@ -99,6 +115,11 @@ def write_crew_model(folder):
 
 def write_nan_depth_model(folder):
     return _write_model(folder, _NAN_DEPTH_GRAPH, {"kind": "depth"})
+
+
+def write_endless_depth_model(folder):
+    """It never ends on a white frame."""
+    return _write_model(folder, _ENDLESS_DEPTH_GRAPH, {"kind": "depth"})
 
 
 def _write_model(folder, text, about):

@@ -39,6 +39,7 @@ from support import (
     quaternion_of,
     run,
     spot_image,
+    write_endless_depth_model,
     write_fickle_model,
 )
 
@@ -244,6 +245,18 @@ def test_inference_that_throws_resumes_and_one_that_hangs_ends_the_process(
     with pytest.raises(UserError, match="ended with status 1"):
         hover.until(lambda: False)
     harness.stop(node)
+
+
+def test_depth_that_hangs_is_named_and_stops_neither_alerts_nor_the_end(harness, start, tmp_path):
+    node = start(depth=str(write_endless_depth_model(tmp_path / "endless")), depth_rate_hz=10.0)
+    hover = Hover(harness)
+    hover.until_said("inspecting")
+    hover.pixels = np.full_like(hover.pixels, 255)
+    hover.until_said("depth hangs", NAMED_WITHIN_S)
+    fly_past(harness)
+    harness.stop(node)
+    assert node.returncode == 1 and len(harness.active_alerts) == 1
+    assert len(features_in(next(tmp_path.rglob("alerts.geojson")))) == 1
 
 
 def test_what_a_full_disk_refused_is_written_once_there_is_room(harness, start, tmp_path):

@@ -8,6 +8,7 @@ from typing import Generic
 from defect_perception.inspection.mailbox import Item, Mailbox
 
 _LOWEST_PRIORITY = 19
+_LONGEST_WAIT_S = 8.0
 
 
 class Background(Generic[Item]):
@@ -21,9 +22,11 @@ class Background(Generic[Item]):
     def put(self, item: Item) -> None:
         self._items.put(item)
 
-    def close(self) -> None:
+    def close(self) -> bool:
+        """Says whether the thread has ended. One that hangs is left behind."""
         self._items.close()
-        self._thread.join()
+        self._thread.join(_LONGEST_WAIT_S)
+        return not self._thread.is_alive()
 
     def _run(self) -> None:
         os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST_PRIORITY)

@@ -37,8 +37,8 @@ class DepthPublisher:
         if self._pipeline.is_depth_due(time.monotonic()):
             self._background.put((header, frame, self._pipeline.models.depth_in_step))
 
-    def close(self) -> None:
-        self._background.close()
+    def close(self) -> bool:
+        return self._background.close()
 
     def figures(self) -> dict[str, str]:
         return {
@@ -62,7 +62,8 @@ class DepthPublisher:
         frame, relative = None, None
         if offer:
             header, frame, relative = offer
-            relative = self._pipeline.relative_depth(frame, relative)
+            with self.health.working():
+                relative = self._pipeline.relative_depth(frame, relative)
             self._relative.publish(image_message(relative, header))
             self._headers.append((frame.stamp, header))
             self.health.frame_answered(0.0)

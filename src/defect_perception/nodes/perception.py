@@ -91,11 +91,13 @@ class PerceptionNode(Node):
             self._end_if_beyond_help()
         self._scribe.finish(self._health.failed)  # First, as a busy machine starves the next two.
         self._overlay.close()
-        if self._depth:
-            self._depth.close()
+        depth_hangs = self._depth and not self._depth.close()
         self._outputs.publish_map(is_last=True)
         if not self._scribe.fault:
             self.get_logger().info(f"the report is in {self._scribe.folder}")
+        if depth_hangs:  # Its back end cannot be closed under it.
+            self.get_logger().fatal("depth hangs; ending without it")
+            os._exit(1)
         self._pipeline.models.close()
         super().destroy_node()
 
@@ -151,8 +153,8 @@ class PerceptionNode(Node):
                 raise StartAnew
             if geotagger.coverage:
                 geotagger.coverage.fly_by(place)
-        depth_fault = self._depth.health.fault if self._depth else ""
-        found = verdict(self._camera, health, geotagger, self._scribe.fault, depth_fault)
+        depth = self._depth.health if self._depth else Health()
+        found = verdict(self._camera, health, geotagger, self._scribe.fault, depth)
         values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
         values["record"] = str(self._scribe.folder)

@@ -46,7 +46,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(
-    camera: CameraInput, health: Health, geotagger: Geotagger, disk_fault: str, depth_fault: str
+    camera: CameraInput, health: Health, geotagger: Geotagger, disk_fault: str, depth: Health
 ) -> Verdict:
     error, warning = DiagnosticStatus.ERROR, DiagnosticStatus.WARN
     if health.stuck_for_s:
@@ -65,11 +65,15 @@ def verdict(
         found = Verdict(warning, geotagger.doubt, "geotags are rough")
     else:
         found = Verdict(DiagnosticStatus.OK, "inspecting")
+    if depth.stuck_for_s:  # Only a warning, as its thread gives way to all others.
+        found = found._replace(
+            level=max(found.level, warning), text=f"{found.text}; depth hangs, or gets no CPU time"
+        )
     if health.mostly_fails and found.is_detecting:
         found = found._replace(for_the_pilot="most frames fail")
     elif disk_fault and found.is_detecting and not geotagger.obstacle:
         found = found._replace(for_the_pilot="cannot save, check disk")
-    if faults := list(filter(None, (health.fault, disk_fault, depth_fault))):
+    if faults := list(filter(None, (health.fault, disk_fault, depth.fault))):
         warnings = [] if found.level == DiagnosticStatus.OK else [found.text]
         return found._replace(level=error, text="; ".join(faults + warnings))
     return found
