@@ -17,7 +17,7 @@ import psutil
 import typer
 from std_msgs.msg import Header
 
-from defect_perception.cli.console import print_table
+from defect_perception.cli.console import note, print_table
 from defect_perception.geometry.poses import BodyAttitude
 from defect_perception.nodes.messages import (
     camera_info_message,
@@ -34,18 +34,21 @@ from defect_perception.sources.messages import stamp_of
 
 app = typer.Typer(add_completion=False)
 
+TOWERS, SPAN_DEG = 100, 1e-3
+TRANSIT_S = 35.0  # Without it, the step to the next tower would be a GPS jump, and stop geotagging.
+
 
 class Aircraft:
-    """Flies one simulated pass for ever, each time at a new tower."""
+    """Flies one simulated pass at each tower of a line, and then the line again."""
 
-    def __init__(self, harness):
+    def __init__(self, harness, towers=TOWERS):
         flight = Flight(Scene(0, 1))
         self.harness, self.camera, sensors = harness, flight.camera, Sensors(flight, "rtk")
         frames = [(sensors.frame_stamp(shot.time), jpeg) for shot, jpeg in render_frames(flight)]
         self.start, self.period = frames[0][0], len(frames) / 10
         self.readings = [r for r in sensors.readings if 0 <= r.stamp - self.start < self.period]
         self.frames = cycle([(stamp, compressed_message(jpeg, Header())) for stamp, jpeg in frames])
-        self.lap, self.waiting, self.sent_at = -1, deque(), {}
+        self.towers, self.lap, self.waiting, self.sent_at = towers, -1, deque(), {}
 
     def send_frame(self):
         stamp, message = next(self.frames)
@@ -54,13 +57,12 @@ class Aircraft:
                 self.lap + 1,
                 deque(r for r in self.readings if not isinstance(r, BodyAttitude)),
             )
-        shift, publishers = self.lap * self.period, self.harness.publishers
+        shift, publishers = self.lap * (self.period + TRANSIT_S), self.harness.publishers
         while self.waiting and self.waiting[0].stamp <= stamp + 0.1:
             reading = self.waiting.popleft()
             if hasattr(reading, "place"):
-                reading = reading._replace(
-                    place=reading.place._replace(latitude=reading.place[0] + self.lap * 1e-3)
-                )
+                latitude = reading.place.latitude + self.lap % self.towers * SPAN_DEG
+                reading = reading._replace(place=reading.place._replace(latitude=latitude))
             topic, pose = reading_message(reading._replace(stamp=reading.stamp + shift), "")
             publishers[topic].publish(pose)
         message.header.stamp = time_message(stamp + shift)
@@ -115,25 +117,26 @@ def kills(count: int = 200, seed: int = 0):
 
 
 @app.command()
-def overload(minutes: float = 60):
+def overload(minutes: float = 60, towers: int = TOWERS):
     """1080p JPEGs at twice the rate that the node answers, with all defaults."""
     with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
-        aircraft = Aircraft(harness)
+        aircraft = Aircraft(harness, towers)
         node = psutil.Process(harness.start_perception({"record_dir": scratch}).pid)
-        rate_hz, rows = 2 * len(aircraft.fly(10, 120)) / 10, []
+        # The best of several rates, as a faster camera takes more of the same cores.
+        rate_hz, rows = 2 * max(len(aircraft.fly(5, hz)) / 5 for hz in (30, 60, 90, 120)), []
         for _ in range(6):
             delays = 1000 * np.hstack([aircraft.fly(minutes, rate_hz) for _ in range(10)])
-            harness.alerts.clear()
-            answered = len(delays) / minutes / 10
-            rows.append(
-                (
-                    f"{answered:.0f}",
-                    *np.percentile(delays, (50, 99, 100)),
-                    node.memory_info().rss / 1e6,
-                )
-            )
-    print_table((f"answered of {rate_hz:.0f} Hz", "median ms", "99th ms", "worst ms", "MB"), rows)
-    assert rows[-1][-1] < 1.1 * rows[0][-1] and max(row[2] for row in rows) < 500
+            alerts, memory = harness.active_alerts, node.memory_info()
+            # Less the pages of files, which the kernel takes back, and which could hide a leak.
+            own_mb = (memory.rss - memory.shared) / 1e6
+            located = sum(bool(alert["geometry"]) for alert in alerts)
+            figures = len(delays) / minutes / 10, *np.percentile(delays, (50, 99, 100)), own_mb
+            rows.append((*map(round, figures), len(alerts), located))
+            note(str(rows[-1]))
+    delay_columns = "median ms", "99th ms", "worst ms"
+    print_table((f"answered of {rate_hz:.0f} Hz", *delay_columns, "MB", "alerts", "located"), rows)
+    _, _, slow_ms, _, mb, _, _ = zip(*rows, strict=True)
+    assert mb[-1] < 1.1 * mb[0] and max(slow_ms) < 500 and located > 0.9 * len(alerts)
 
 
 if __name__ == "__main__":
