@@ -106,6 +106,15 @@ def test_a_second_pass_repeats_nothing_and_neighbours_stay_apart(sigma, drift):
     assert {alert["id"] for alert in aircraft.told} == {"D1", "D2"}
 
 
+def test_two_alerts_that_later_passes_bring_to_one_spot_are_merged():
+    aircraft = Aircraft().fly(PASS).wait(90).fly(PASS, gps=(0, 0, 0.7))
+    assert len(aircraft.geotagger.alerting.active) == 2
+    for error in (0.3, 0.5, 0.3, 0.45):
+        aircraft.wait(90).fly(PASS, gps=(0, 0, error))
+    (alert,) = aircraft.land()
+    assert (alert["id"], alert["properties"]["views"]) == ("D1", 6 * len(PASS))
+
+
 def test_an_orbit_gives_one_alert():
     angles = np.radians(np.arange(0, 720, 2))
     path = np.column_stack([-12 * np.sin(angles), 15 - 12 * np.cos(angles), 0 * angles])

@@ -128,11 +128,15 @@ class Alerting:
         elif not (solved or final):
             return
         elif track.estimate and len(defect.tracks) == 1 and (twin := self._map.find(track)):
-            defect = self._merge(*sorted((defect, twin), key=lambda each: each.number))
+            defect = self._merge(defect, twin)
         self._revise(defect, final)
+        if len(defect.tracks) > 1 and (twin := self._map.at_the_spot_of(defect)):
+            self._revise(self._merge(defect, twin), final)
 
-    def _merge(self, older: Defect, newer: Defect) -> Defect:
+    def _merge(self, *twins: Defect) -> Defect:
+        older, newer = sorted(twins, key=lambda each: each.number)
         self._map.remove(newer)
+        older.dropped_views += newer.dropped_views
         for track in newer.tracks:
             self._map.attach(older, track)
         self._defect_of = {t: older if d is newer else d for t, d in self._defect_of.items()}

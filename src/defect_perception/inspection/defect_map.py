@@ -108,6 +108,20 @@ class DefectMap:
         fitting = [(c, defect) for c, defect in costs if c < _GATE and defect.label == track.label]
         return min(fitting, key=lambda entry: entry[0])[1] if fitting else None
 
+    def at_the_spot_of(self, defect: Defect) -> Defect | None:
+        """A like defect. Once there are two, later passes feed both, and draw them together."""
+        if own := defect.located:
+            for other, located in self._near(own.position):
+                if (
+                    other is not defect
+                    and math.dist(own.position, located.position) < ONE_SPOT_M
+                    and other.label == defect.label
+                    # A GPS that drifts between passes can draw true neighbours together too.
+                    and not any(a.was_seen_beside(b) for a in defect.tracks for b in other.tracks)
+                ):
+                    return other
+        return None
+
     def is_in_line_with_a_defect(self, track: Track) -> bool:
         """For a track of a stream that has no parallax, as in a hover."""
         view = track.last_view
