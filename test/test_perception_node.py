@@ -253,7 +253,7 @@ def test_an_alert_goes_out_when_the_disk_fails(harness, start, tmp_path):
 def test_a_replayed_bag_is_alerted_where_the_truth_is(harness, start, simulated):
     node = start(model="mobile-yolo", use_sim_time=True, image_reliability="reliable")
     for _ in play_bag(harness, simulated / "flight"):
-        pass
+        harness.wait(0.09)  # At the flight's own pace, as zoom gets only the time between frames.
     harness.stop(node)
     outcome = compare(harness.active_alerts, features_in(simulated / "truth.geojson"), "rtk")
     assert len(outcome.missed) + len(outcome.false) <= 1
