@@ -2,7 +2,7 @@
 <!-- Plays a rosbag2 through the nodes, on the bag's clock. -->
 <launch>
   <arg name="bag" description="The bag's folder."/>
-  <arg name="rate" default="1.0" description="The speed of the replay."/>
+  <arg name="rate" default="1.0" description="The speed of the replay. Faster leaves zoom less time, and misses faint defects."/>
   <arg name="delay" default="4.0" description="Seconds for the node to start before the bag does."/>
   <arg name="params" default="$(find-pkg-share defect_perception)/config/parameters.yaml"
        description="The parameter file."/>
