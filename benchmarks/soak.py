@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import typer
+from laps import lap_shift_s, moved
 from std_msgs.msg import Header
 
 from defect_perception.cli.console import note, print_table
@@ -34,8 +35,7 @@ from defect_perception.sources.messages import stamp_of
 
 app = typer.Typer(add_completion=False)
 
-TOWERS, SPAN_DEG = 100, 1e-3
-TRANSIT_S = 35.0  # Without it, the step to the next tower would be a GPS jump, and stop geotagging.
+TOWERS = 100
 
 
 class Aircraft:
@@ -57,13 +57,10 @@ class Aircraft:
                 self.lap + 1,
                 deque(r for r in self.readings if not isinstance(r, BodyAttitude)),
             )
-        shift, publishers = self.lap * (self.period + TRANSIT_S), self.harness.publishers
+        shift, publishers = lap_shift_s(self.lap, self.period), self.harness.publishers
         while self.waiting and self.waiting[0].stamp <= stamp + 0.1:
-            reading = self.waiting.popleft()
-            if hasattr(reading, "place"):
-                latitude = reading.place.latitude + self.lap % self.towers * SPAN_DEG
-                reading = reading._replace(place=reading.place._replace(latitude=latitude))
-            topic, pose = reading_message(reading._replace(stamp=reading.stamp + shift), "")
+            reading = moved(self.waiting.popleft(), shift, self.lap % self.towers)
+            topic, pose = reading_message(reading, "")
             publishers[topic].publish(pose)
         message.header.stamp = time_message(stamp + shift)
         publishers["camera_info"].publish(camera_info_message(self.camera, message.header))

@@ -12,6 +12,7 @@ from typing import Annotated
 import cv2
 import numpy as np
 import typer
+from laps import lap_shift_s, moved
 
 from common import peer_command, save_jpeg, timed
 from defect_perception.cli.console import note, print_table
@@ -123,7 +124,7 @@ def node_part(originals, peer, _, rounds):
 
 
 def looped_bag(path, minutes):
-    """A simulated pass, again and again, with frames at 10 Hz throughout."""
+    """A simulated pass, at tower after tower. `minutes` counts only the passes."""
     flight = Flight(Scene(0, 1))
     frames, sensors = list(render_frames(flight)), Sensors(flight, "rtk")
     start, period = sensors.frame_stamp(frames[0][0].time), len(frames) / 10
@@ -132,16 +133,12 @@ def looped_bag(path, minutes):
     events = sorted(events + [(each.stamp, each) for each in readings], key=lambda e: e[0])
     with closing(BagWriter(path)) as bag:
         for lap in range(round(60 * minutes / period)):
+            shift = lap_shift_s(lap, period)
             for stamp, event in events:
-                stamp += lap * period
                 if isinstance(event, bytes):
-                    bag.write_frame(stamp, stamp, event, flight.camera)
-                else:  # Each lap is a tower further north.
-                    if hasattr(event, "place"):
-                        event = event._replace(
-                            place=event.place._replace(latitude=event.place[0] + lap * 1e-3)
-                        )
-                    bag.write_reading(stamp, event._replace(stamp=stamp))
+                    bag.write_frame(stamp + shift, stamp + shift, event, flight.camera)
+                else:
+                    bag.write_reading(stamp + shift, moved(event, shift, lap))
     return path
 
 
@@ -149,10 +146,11 @@ def bag_part(originals, peer, scratch, _):
     rows = []
     for minutes in (1, 10):
         seconds, mb = inspect(looped_bag(scratch / f"{minutes}", minutes), scratch / "out")
-        rows.append(
-            (f"{minutes} min", f"{seconds:.0f}", f"{60 * minutes / seconds:.1f}", f"{mb:.0f}")
-        )
-    print_table(("1080p bag, all defaults", "s", "times real time", "MB"), rows)
+        alerts = json.loads((scratch / "out/alerts.geojson").read_text())["features"]
+        located = f"{sum(bool(alert['geometry']) for alert in alerts)} of {len(alerts)}"
+        pace = f"{60 * minutes / seconds:.1f}"
+        rows.append((f"{minutes} min", f"{seconds:.0f}", pace, f"{mb:.0f}", located))
+    print_table(("1080p bag, all defaults", "s", "times real time", "MB", "located"), rows)
 
 
 def growth_part(originals, peer, scratch, _):
