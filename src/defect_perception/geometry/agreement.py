@@ -6,7 +6,7 @@ from collections import deque
 import cv2
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats, dots, lengths
+from defect_perception.arrays import Floats, dots, lengths
 from defect_perception.geometry.features import corners_of, followed
 from defect_perception.geometry.parallax import PosedImage
 from defect_perception.geometry.triangulation import MIN_RANGE_M

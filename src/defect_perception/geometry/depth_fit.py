@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 
 NEAR_FROM = 0.5  # Of a relative map, which runs from 0 to 1.
 _LEAST_POINTS = 6  # Near and far, to fit and to check.

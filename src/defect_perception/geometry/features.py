@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from defect_perception.arrays import Floats, lengths
 from defect_perception.frame import Pixels
-from defect_perception.geometry.arrays import Floats, lengths
 
 _ROUND_TRIP_PX = 0.7
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import Estimate
 

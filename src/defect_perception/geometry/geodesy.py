@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pymap3d
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 
 WORLD_FRAME = "inspection_map"
 

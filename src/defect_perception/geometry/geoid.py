@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.resources import share_folder
 
 _CELLS_PER_DEGREE = 4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 
 _LEAST_JUMP_M, _ACCELERATION, _STAMP_JITTER_S = 1.0, 15.0, 0.1
 _IN_SIGMAS, _IN_USUAL_SURPRISES = 2.5, 6.0

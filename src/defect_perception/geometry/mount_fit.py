@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.transform import Rotation
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 
 # 1-sigma errors of the sensors: from one sample to the next, then slow ones and their time.
 _ATTITUDE = math.radians(0.08), math.radians(0.25), 5.0

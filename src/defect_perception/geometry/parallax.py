@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from defect_perception.arrays import Floats, dots, lengths
 from defect_perception.frame import Pixels
-from defect_perception.geometry.arrays import Floats, dots, lengths
 from defect_perception.geometry.camera import Camera
 
 _NEAREST_M = 5.0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.geometry import rotations
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.gps_jumps import GpsJumps
 from defect_perception.settings import Settings

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 
 # Columns: the optical frame's right, down and forward, in FLU.
 OPTICAL_TO_FLU = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])

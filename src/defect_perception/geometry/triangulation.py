@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats, dots, lengths
+from defect_perception.arrays import Floats, dots, lengths
 
 TRIANGULATED, BY_DEPTH = "triangulated", "depth"
 MIN_RANGE_M, MAX_RANGE_M = 1.5, 120.0

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+from defect_perception.arrays import Floats
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED

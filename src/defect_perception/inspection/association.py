@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats, dots, lengths
+from defect_perception.arrays import Floats, dots, lengths
 from defect_perception.geometry.triangulation import MAX_RANGE_M, MIN_RANGE_M, View
 from defect_perception.inspection.observation import Observation
 from defect_perception.inspection.track import Track

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import CameraPose

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import TRIANGULATED, Estimate, View

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.frame import Frame, Pixels
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.depth_fit import NEAR_FROM, fit_depth
 from defect_perception.geometry.geodesy import WorldFrame

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from defect_perception.arrays import Floats
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame, Pixels
 from defect_perception.geometry import rotations
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.features import corners_of, followed
 from defect_perception.geometry.geodesy import WorldFrame

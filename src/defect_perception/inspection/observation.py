@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.arrays import lengths
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
-from defect_perception.geometry.arrays import lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.poses import CameraPose

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame, on_ellipsoid
 from defect_perception.inspection.assets import Tower
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.triangulation import (
     Estimate,
     View,

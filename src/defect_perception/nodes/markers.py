@@ -13,8 +13,8 @@ from std_msgs.msg import ColorRGBA, Header
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
+from defect_perception.arrays import Floats
 from defect_perception.geometry import rotations
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.fusion import error_radii
 from defect_perception.geometry.geodesy import WORLD_FRAME, WorldFrame
 from defect_perception.inspection.alert import Alert

@@ -9,8 +9,8 @@ from geometry_msgs.msg import Point, Quaternion, QuaternionStamped, Vector3, Vec
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix, TimeReference
 from std_msgs.msg import Header
 
+from defect_perception.arrays import Floats
 from defect_perception.frame import Pixels
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView

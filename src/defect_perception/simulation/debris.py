@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.simulation.mesh import UP, Mesh, ellipsoid, joined, rods, sheets, wire
 from defect_perception.simulation.parts import Labelled, Part
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.rotations import OPTICAL_TO_FLU
 from defect_perception.simulation.scene import Scene

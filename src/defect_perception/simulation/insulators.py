@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.simulation.mesh import Mesh, joined, lathe
 from defect_perception.simulation.parts import Labelled, Part
 

@@ -4,7 +4,7 @@ import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.simulation.flight import Shot
 from defect_perception.simulation.mesh import Mesh, unit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from defect_perception.geometry.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths
 
 UP = np.array([0.0, 0.0, 1.0])
 

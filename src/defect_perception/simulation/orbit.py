@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.simulation.flight import FRAME_RATE_HZ, Flight, Shot
 from defect_perception.simulation.scene import Scene
 

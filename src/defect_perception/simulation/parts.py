@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.simulation.mesh import Mesh, joined
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from panda3d import core
 
+from defect_perception.arrays import Floats
 from defect_perception.frame import Pixels
-from defect_perception.geometry.arrays import Floats
 from defect_perception.simulation.mesh import Mesh
 
 _NEAR_M, _FAR_M = 4.0, 2500.0

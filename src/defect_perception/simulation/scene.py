@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.geometry import rotations
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.simulation.insulators import MATERIALS, random_style
 from defect_perception.simulation.mesh import Mesh, joined, wire

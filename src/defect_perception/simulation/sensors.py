@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from defect_perception.geometry.arrays import Floats
+from defect_perception.arrays import Floats
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
 from defect_perception.simulation.flight import Flight, Wobble
 

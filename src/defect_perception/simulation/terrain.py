@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.frame import Pixels
-from defect_perception.geometry.arrays import Floats
 from defect_perception.simulation.mesh import Mesh, ellipsoid, joined, sheets
 
 TILE_M = 160.0  # The ground's texture repeats at this distance.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from defect_perception.arrays import Floats
 from defect_perception.frame import Frame
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView

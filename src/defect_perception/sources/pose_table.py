@@ -5,10 +5,10 @@ from datetime import datetime, timezone
 from itertools import groupby
 from pathlib import Path
 
+from defect_perception.arrays import Floats
 from defect_perception.errors import InputError
 from defect_perception.files import read_text
 from defect_perception.geometry import rotations
-from defect_perception.geometry.arrays import Floats
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.geoid import geoid_height
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, is_on_earth
