@@ -3,6 +3,7 @@
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
+from numpy.typing import NDArray
 
 from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.camera import Camera
@@ -43,9 +44,12 @@ class RayCaster:
         return depth.reshape(size[::-1])
 
     def is_visible(self, found: Labelled, shot: Shot) -> bool:
-        offsets = (found.outline + found.centre) / 2 - shot.position
-        reached = self._ranges(shot.position, unit(offsets)) > lengths(offsets) - _OWN_DEPTH_M
-        return bool(reached.mean() >= _MIN_UNHIDDEN)
+        return bool(self.reaches((found.outline + found.centre) / 2, shot).mean() >= _MIN_UNHIDDEN)
+
+    def reaches(self, points: Floats, shot: Shot) -> NDArray[np.bool_]:
+        """Whether the camera has a free line to each."""
+        offsets = points - shot.position
+        return self._ranges(shot.position, unit(offsets)) > lengths(offsets) - _OWN_DEPTH_M
 
     def _ranges(self, origin: Floats, rays: Floats) -> Floats:
         origins = np.tile(origin.astype(np.float32), (len(rays), 1))

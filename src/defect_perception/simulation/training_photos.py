@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from defect_perception.discs import DiscState
+from defect_perception.geometry.camera import Camera
 from defect_perception.pictures import as_jpeg, resize
 from defect_perception.simulation import MAX_FLIGHT_SEED
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.mesh import unit
-from defect_perception.simulation.parts import Labelled
+from defect_perception.simulation.parts import DiscRow, Labelled
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 
@@ -28,6 +30,7 @@ def write_training_photos(seed: int, count: int, out: Path, zoom: float = 1) -> 
         (out / folder).mkdir(parents=True)
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
+    strings: dict[str, list[dict[str, Any]]] = {}
     rng = np.random.default_rng(seed)
     while len(images) < count:
         scene = Scene(MAX_FLIGHT_SEED + 1 + int(rng.integers(2**31)), _TOWERS)
@@ -54,6 +57,9 @@ def write_training_photos(seed: int, count: int, out: Path, zoom: float = 1) -> 
                         annotations.append(
                             _annotation(len(annotations), len(images), found.label, box)
                         )
+                        if found.discs:
+                            string = _string(found.discs, shot, flight.camera, caster)
+                            strings.setdefault(f"{name}.jpg", []).append(string)
                 width, height = _PHOTO_SIZE
                 images.append(
                     {
@@ -67,6 +73,7 @@ def write_training_photos(seed: int, count: int, out: Path, zoom: float = 1) -> 
     categories = [{"id": index, "name": name} for index, name in enumerate(LABELS)]
     coco = {"images": images, "annotations": annotations, "categories": categories}
     (out / "train.json").write_text(json.dumps(coco))
+    (out / "strings.json").write_text(json.dumps(strings))
 
 
 def _aimed(rng: np.random.Generator, shot: Shot, objects: Sequence[Labelled]) -> Shot:
@@ -76,6 +83,22 @@ def _aimed(rng: np.random.Generator, shot: Shot, objects: Sequence[Labelled]) ->
     axis, towards = shot.rotation[:, 2], unit(target - shot.position)
     turn = Rotation.from_rotvec(unit(np.cross(axis, towards)) * np.arccos(axis @ towards))
     return shot._replace(rotation=turn.as_matrix() @ shot.rotation)
+
+
+def _string(discs: DiscRow, shot: Shot, camera: Camera, caster: RayCaster) -> dict[str, Any]:
+    scale, middle = _PHOTO_SIZE[0] / camera.size[0], discs.centres.mean(axis=0)
+    aside = shot.rotation[:, 0] * discs.diameter / 2
+    rim = shot.project(np.array([middle - aside, middle + aside]), camera)
+    is_seen = np.mean([caster.reaches(discs.centres + x * aside, shot) for x in (-0.7, 0, 0.7)], 0)
+    return {
+        "course": (shot.project(discs.centres, camera) * scale).round(1).tolist(),
+        "diameter": round(float(np.linalg.norm(rim[1] - rim[0])) * scale, 1),
+        "kind": discs.material,
+        "states": "".join(
+            (state if seen > 0.5 else DiscState.HIDDEN).name[0].lower()
+            for state, seen in zip(discs.states, is_seen, strict=True)
+        ),
+    }
 
 
 def _annotation(index: int, image: int, label: str, box: Any) -> dict[str, Any]:
