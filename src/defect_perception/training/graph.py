@@ -24,15 +24,18 @@ class Signature(NamedTuple):
 
 
 def detector_signature(card: ModelCard) -> Signature:
-    inputs = depth_signature(card.input).inputs
+    inputs = image_input(card.input)
     if card.depth_model:
         inputs["depth"] = torch.zeros(1, card.input.height, card.input.width)
     return Signature(inputs, ("boxes", "scores", "labels"))
 
 
 def depth_signature(size: ModelInput) -> Signature:
-    image = torch.zeros(1, size.height, size.width, 3, dtype=torch.uint8)
-    return Signature({"image": image}, ("depth",))
+    return Signature(image_input(size), ("depth",))
+
+
+def image_input(size: ModelInput) -> dict[str, Tensor]:
+    return {"image": torch.zeros(1, size.height, size.width, 3, dtype=torch.uint8)}
 
 
 class Deployed(nn.Module):
@@ -44,10 +47,15 @@ class Deployed(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         boxes, logits, *_ = self.network(*inputs)
-        best, labels = logits.max(dim=2)
-        best, cells = best.topk(min(MAX_BOXES, best.shape[1]), dim=1)
+        count, label_count = min(MAX_BOXES, logits.shape[1]), logits.shape[2]
+        # A cell may answer for two labels. Choosing the cells first keeps the ranking short.
+        cells = logits.amax(dim=2).topk(count, dim=1).indices
+        logits = logits.gather(1, cells[..., None].expand(-1, -1, label_count))
+        best, pairs = logits.flatten(1).topk(count, dim=1)
+        places = torch.arange(count * label_count)[None]
+        cells = cells.gather(1, (places // label_count).gather(1, pairs))
         boxes = boxes.gather(1, cells[..., None].expand(-1, -1, 4))
-        return boxes, best.sigmoid(), labels.gather(1, cells).int()
+        return boxes, best.sigmoid(), (places % label_count).gather(1, pairs).int()
 
 
 def export_graph(deployed: nn.Module, signature: Signature) -> bytes:

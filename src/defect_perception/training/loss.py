@@ -28,8 +28,8 @@ def detection_loss(
     """
     owner, quality = assign_cells(predictions, targets)
     matched = quality > 0
-    labels = targets.labels.gather(1, owner).clamp(min=0)
-    wanted = functional.one_hot(labels, predictions.logits.shape[2]) * quality[..., None]
+    labels = _labels_of_each_box(targets, predictions.logits.shape[2])
+    wanted = labels.take_along_dim(owner[..., None], dim=1) * quality[..., None]
     # A set is silent on the classes that it does not label, except at a labelled object itself:
     # that string is no balloon.
     counted = targets.known[:, None, :] | matched[..., None]
@@ -44,6 +44,13 @@ def detection_loss(
         misfit = misfit + _DISTRIBUTION_WEIGHT * focal
     total = score_loss + BOX_WEIGHT * (misfit * quality[matched]).sum()
     return total, quality.sum().clamp(min=1)
+
+
+def _labels_of_each_box(targets: Targets, label_count: int) -> Tensor:
+    """[B, objects, labels]. One box may have two: a broken pin insulator is an insulator too."""
+    own = functional.one_hot(targets.labels + 1, label_count + 1)[..., 1:].float()
+    is_same = (targets.boxes[:, :, None] == targets.boxes[:, None]).all(dim=3)
+    return (is_same.float() @ own).clamp(max=1)
 
 
 def distribution_focal_loss(sides: Tensor, cells: Tensor, boxes: Tensor) -> Tensor:
