@@ -18,7 +18,7 @@ from defect_perception.training.sets import load_sets
 
 def main(data: Path, minutes: float = 60, side: list[str] = ("ours", "peer")):
     """Only `insulators`, as ultralytics cannot be told which labels a set leaves out."""
-    full = read_recipe(ROOT / "config/recipes/inspection.yaml")
+    full = read_recipe(ROOT / "config/recipes/mobile-yolo.yaml")
     labels = list(full.sets[0].labels.values())
     recipe = full.model_copy(
         update={"labels": labels, "sets": [full.sets[0].model_copy(update={"absent": []})]}
