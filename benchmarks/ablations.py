@@ -14,7 +14,7 @@ from defect_perception.memory import keep_freed_memory
 from defect_perception.resources import share_folder
 from defect_perception.settings import Settings
 from defect_perception.training.checkpoint import Checkpoint
-from defect_perception.training.evaluation import detect_all, score
+from defect_perception.training.evaluation import detect_all, score, with_zoom
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import open_trainer
 from defect_perception.training.sets import load_sets
@@ -112,7 +112,10 @@ def nms(data: Path, model: str = "mobile-yolo"):
 
 
 def map50(detector, photos, zoom=True):
-    return score(photos, [found.rows() for found in detect_all(detector, photos, zoom)]).map50
+    return score(
+        photos,
+        [found.rows() for found in detect_all(with_zoom(detector) if zoom else detector, photos)],
+    ).map50
 
 
 if __name__ == "__main__":

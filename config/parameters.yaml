@@ -8,6 +8,7 @@
     crew_model: "off"
     # Look closely at the hardware, and search large frames: "on" or "off".
     zoom: "on"
+    reader: disc-reader
     # The most of the time that close looks may take.
     zoom_share: 0.3
     # A depth model, a model folder, or "off".

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from defect_perception.discs import Details
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:
@@ -16,12 +18,21 @@ class Detections:
     scores: NDArray[np.float32]
     labels: NDArray[np.intp]  # Indices into `names`.
     names: tuple[str, ...]
+    details: tuple[Details, ...] = ()  # One for each box, or none at all.
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Detections":
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], self.names)
+        kept = np.arange(len(self))[keep] if self.details else ()
+        details = tuple(self.details[index] for index in kept)
+        return Detections(
+            self.boxes[keep], self.scores[keep], self.labels[keep], self.names, details
+        )
+
+    @property
+    def all_details(self) -> tuple[Details, ...]:
+        return self.details or (Details(),) * len(self)
 
     @classmethod
     def chained(cls, parts: Sequence["Detections"]) -> "Detections":
@@ -31,6 +42,7 @@ class Detections:
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.labels for part in parts]),
             parts[0].names,
+            sum((part.all_details for part in parts), ()) if any(x.details for x in parts) else (),
         )
 
     def ranked(self) -> "Detections":

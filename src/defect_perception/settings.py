@@ -15,7 +15,7 @@ from defect_perception.files import read_yaml
 
 NODE_NAME = "perception"
 OFF = "off"
-_MAY_BE_OFF = ("depth", "crew_model", "zoom", "gpu_frame")
+_MAY_BE_OFF = ("depth", "crew_model", "zoom", "reader", "gpu_frame")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
 _LABEL_SEVERITY = re.compile(rf"[ ,;]*(.+?) *= *({'|'.join(get_args(Severity))})")
@@ -39,6 +39,11 @@ class Settings(_Checked):
     )
     zoom: Literal["on", "off"] = Field(
         default="on", description="Look closely at the hardware, and search large frames."
+    )
+    reader: str = Field(
+        default="disc-reader",
+        min_length=1,
+        description="The part of zoom that reads each string disc by disc: a model, or off.",
     )
     depth: str = Field(
         default="depth-lite", min_length=1, description="A depth model, a model folder, or off."

@@ -11,7 +11,7 @@ from defect_perception.errors import InputError
 from defect_perception.inference.model_store import load_model
 from defect_perception.inference.models import Models
 from defect_perception.records.detections_log import read_detections
-from defect_perception.settings import OFF, Settings
+from defect_perception.settings import Settings
 
 
 @with_settings(Settings, only=INFERENCE_SETTINGS)
@@ -46,8 +46,8 @@ def evaluate(
             raise InputError(f"{detections} lacks {len(missing)} photos, such as {missing[0]}")
         found = [logged[name] for name in names]
     else:
-        detector = Models(settings, note).main
+        models = Models(settings, note)
         with progress_bar() as bar:
             tracked = bar.track(photos, description="Detecting")
-            found = [each.rows() for each in detect_all(detector, tracked, settings.zoom != OFF)]
+            found = [each.rows() for each in detect_all(models.zoom or models.main, tracked)]
     print_scores({f"{len(photos)} photos": score(photos, found)}, card.thresholds)

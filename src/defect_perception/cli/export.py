@@ -30,7 +30,8 @@ def export(
     from defect_perception.training.depth.export import export_depth_run
     from defect_perception.training.export import export_detector
     from defect_perception.training.model_folder import check_room
-    from defect_perception.training.recipe import DepthRecipe
+    from defect_perception.training.recipe import DepthRecipe, ReaderRecipe
+    from defect_perception.training.strings.export import export_reader
 
     check_room(out)
     pictures = first_pictures(probes, _MOST_PROBES) if probes else []
@@ -39,6 +40,9 @@ def export(
     if isinstance(recipe := checkpoint.state.recipe, DepthRecipe):
         export_depth_run(checkpoint, recipe, out, pictures)
         results.print(f"wrote {out}; use it with --depth {out}")
+    elif isinstance(recipe, ReaderRecipe):
+        export_reader(checkpoint, recipe, out)
+        results.print(f"wrote {out}; use it with --reader {out}")
     else:
         card = export_detector(checkpoint, out, pictures)
         print_scores(card.scores, card.thresholds)

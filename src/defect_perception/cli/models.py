@@ -63,10 +63,10 @@ def fetch_depth(
     results.print(f"wrote {out}; use it with --depth {out}")
 
 
-@with_settings(Settings, only=["model", "crew_model", "depth", "gpu_frame"])
+@with_settings(Settings, only=["model", "crew_model", "reader", "depth", "gpu_frame"])
 def build_engine(settings: Settings) -> None:
     """Build and cache the models' TensorRT engines, so that the node starts at once."""
-    names = (settings.model, settings.crew_model, settings.depth)
+    names = (settings.model, settings.crew_model, settings.reader, settings.depth)
     chosen = [load_any_model(name) for name in names if name != OFF]
     if largest := settings.largest_on_gpu:
         canvas = chosen[0].card.input

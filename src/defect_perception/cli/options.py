@@ -17,7 +17,7 @@ from defect_perception.settings import (
     read_parameter_file,
 )
 
-INFERENCE_SETTINGS = ("model", "zoom", "depth", "backend", "gpu_frame", "threads")
+INFERENCE_SETTINGS = ("model", "zoom", "reader", "depth", "backend", "gpu_frame", "threads")
 _PANEL = "Settings"
 _ALL_NAMES = {*InspectSettings.model_fields, *NodeSettings.model_fields}
 Command = Callable[..., None]

@@ -13,7 +13,7 @@ from defect_perception.inference.backend import Arrays, Backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.frame_resizer import FrameResizer
 from defect_perception.inference.letterbox import PADDING, Letterbox
-from defect_perception.inference.model_store import Model, ModelCard
+from defect_perception.inference.model_store import Calibration, Model, ModelCard
 from defect_perception.inference.nms import HAS_A_VOTE, suppress
 from defect_perception.pictures import DecodedOnce, resize
 from defect_perception.timing import StageTimer
@@ -48,9 +48,21 @@ class Detector:
 
     def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
         """In the whole frame: what meets the card's thresholds or, if lower, `min_score`."""
-        return self.passing(self.look_at_frame(picture, min_score).found, min_score)
+        return self.answer(self.look_at_frame(picture, min_score).found, min_score)
 
-    def passing(self, found: Detections, min_score: float) -> Detections:
+    def answer(self, found: Detections, min_score: float) -> Detections:
+        """The last step of any detection: calibrated scores, and then the thresholds."""
+        scores = found.scores.copy()
+        for label, calibrate in self.model.card.calibration.items():
+            scores = np.where(found.having([label]), calibrate(found.scores), scores)
+        return self._passing(replace(found, scores=scores).ranked(), min_score)
+
+    def is_sure(self, label: str, score: float) -> bool:
+        """Whether a score, before calibration, will pass."""
+        card = self.model.card
+        return bool(card.calibration.get(label, Calibration())(score) >= card.thresholds[label])
+
+    def _passing(self, found: Detections, min_score: float) -> Detections:
         return found[found.scores >= np.minimum(self._thresholds[found.labels], min_score)]
 
     def look_at_frame(self, picture: Picture, min_score: float) -> Look:
@@ -105,7 +117,7 @@ class Detector:
         if labels.max() >= len(self._thresholds):
             raise ModelError(f"the graph of {self.model.name} has more labels than its card")
         found = Detections(boxes, scores, labels.astype(np.intp), self.model.card.labels)
-        return self.passing(found, min(min_score, HAS_A_VOTE))
+        return self._passing(found, min(min_score, HAS_A_VOTE))
 
     def _look(self, on_canvas: Detections, view: Letterbox) -> Look:
         found = replace(on_canvas, boxes=view.to_frame(on_canvas.boxes))

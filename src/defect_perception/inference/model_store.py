@@ -1,6 +1,7 @@
 """A model is a folder: an ONNX graph, and a card that says how to use it."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,18 @@ class Suppression(BaseModel):
     shape_weight: float = Field(default=0.1, ge=0)
 
 
+class Calibration(BaseModel):
+    """Turns a score into the chance that its box is right, by a straight line in the log odds."""
+
+    slope: float = Field(default=1.0, gt=0, le=20)
+    offset: float = Field(default=0.0, ge=-20, le=20)
+
+    def __call__(self, score: Any) -> Any:
+        return score**self.slope / (
+            score**self.slope + (1 - score) ** self.slope / math.exp(self.offset)
+        )
+
+
 class TrainingData(BaseModel):
     name: str
     photos: int
@@ -55,7 +68,7 @@ class SetScore(BaseModel):
 
 class Card(BaseModel):
     format_version: Literal[1] = 1
-    kind: Literal["detector", "depth"] = "detector"
+    kind: Literal["detector", "depth", "reader"] = "detector"
     architecture: str
     input: ModelInput
     sha256: str
@@ -75,6 +88,7 @@ class ModelCard(Card):
     components: tuple[str, ...] = ()  # Labels that are detected but never alerted.
     crew: tuple[str, ...] = ()  # Labels on people, who move, and so never enter the map.
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    calibration: dict[str, Calibration] = {}  # The thresholds count after it.
     suppression: Suppression = Suppression()
     scores: dict[str, SetScore] = {}
 
@@ -94,6 +108,15 @@ class DepthCard(Card):
     kind: Literal["depth"] = "depth"
     licence: str = "Apache-2.0"
 
+
+class ReaderCard(Card):
+    """Of the network that reads a string disc by disc."""
+
+    kind: Literal["reader"] = "reader"
+
+
+_CARDS: dict[str, type[Card]] = {"detector": ModelCard, "depth": DepthCard, "reader": ReaderCard}
+_KINDS = {"detector": "a detector", "depth": "a depth model", "reader": "a reader of strings"}
 
 CardT = TypeVar("CardT", bound=Card, covariant=True)
 
@@ -127,16 +150,22 @@ def model_folder(name_or_folder: str) -> Path:
 
 
 def load_model(name_or_folder: str) -> Model[ModelCard]:
-    model = load_any_model(name_or_folder)
-    if not isinstance(model.card, ModelCard):
-        raise ModelError(f"{model.name} is a depth model, not a detector")
-    return Model(model.name, model.card, model.graph, model.probes)
+    return _load(name_or_folder, ModelCard)
 
 
 def load_depth_model(name_or_folder: str) -> Model[DepthCard]:
+    return _load(name_or_folder, DepthCard)
+
+
+def load_reader(name_or_folder: str) -> Model[ReaderCard]:
+    return _load(name_or_folder, ReaderCard)
+
+
+def _load(name_or_folder: str, wanted: type[CardT]) -> Model[CardT]:
     model = load_any_model(name_or_folder)
-    if not isinstance(model.card, DepthCard):
-        raise ModelError(f"{model.name} is a detector, not a depth model")
+    if not isinstance(model.card, wanted):
+        kind = wanted.model_fields["kind"].default
+        raise ModelError(f"{model.name} is {_KINDS[model.card.kind]}, not {_KINDS[kind]}")
     return Model(model.name, model.card, model.graph, model.probes)
 
 
@@ -144,8 +173,7 @@ def load_any_model(name_or_folder: str) -> Model[Card]:
     folder = model_folder(name_or_folder)
     try:
         text = (folder / CARD_FILE).read_text(encoding="utf-8-sig")
-        is_depth = Card.model_validate_json(text).kind == "depth"
-        card = (DepthCard if is_depth else ModelCard).model_validate_json(text)
+        card = _CARDS[Card.model_validate_json(text).kind].model_validate_json(text)
         graph = (folder / GRAPH_FILE).read_bytes()
         probes = (folder / PROBES_FILE).read_bytes() if card.probes else b""
     except OSError as error:

@@ -2,27 +2,39 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from defect_perception.detections import Detections
+from defect_perception.discs import BROKEN, INSULATOR
 from defect_perception.errors import SettingError
 from defect_perception.frame import Picture
 from defect_perception.inference.backend import Backend, open_backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector
 from defect_perception.inference.frame_resizer import FrameResizer, resizer_model
-from defect_perception.inference.model_store import Card, Model, load_depth_model, load_model
+from defect_perception.inference.model_store import (
+    Card,
+    Model,
+    ModelCard,
+    load_depth_model,
+    load_model,
+    load_reader,
+)
 from defect_perception.inference.nms import suppress
+from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.turns import Turns
 from defect_perception.pictures import DecodedOnce
 from defect_perception.settings import OFF, NodeSettings, Settings
 from defect_perception.timing import StageTimer
 
+_READERS_THRESHOLD = 0.5
+
 
 class Models:
-    """The detector, a crew detector beside it, and depth."""
+    """The detector, a crew detector beside it, the reader of strings, and depth."""
 
     def __init__(
         self,
@@ -42,6 +54,11 @@ class Models:
 
         names = [settings.model, *[settings.crew_model] * (settings.crew_model != OFF)]
         models = [load_model(name) for name in names]
+        self.reader: StringReader | None = None
+        if OFF not in (settings.zoom, settings.reader) and INSULATOR in models[0].card.labels:
+            models[0] = _with_the_readers_label(models[0])
+            reader = load_reader(settings.reader)
+            self.reader = StringReader(reader, opened(reader, settings.threads))
         cards = [model.card for model in models]
         self.labels = tuple(label for card in cards for label in card.labels)
         if len(set(self.labels)) < len(self.labels):
@@ -68,7 +85,7 @@ class Models:
         elif settings.largest_on_gpu:
             log("gpu_frame needs TensorRT; frames are resized on the CPU")
         self.timer: StageTimer = self.main.timer
-        self.zoom = Zoom(self.main) if settings.zoom != OFF else None
+        self.zoom = Zoom(self.main, self.reader) if settings.zoom != OFF else None
         self._turns = None
         if self.zoom and isinstance(settings, NodeSettings):
             self._turns = Turns(self.zoom, settings.zoom_share)
@@ -82,8 +99,8 @@ class Models:
         return self.main.backend.description.startswith("tensorrt")
 
     @property
-    def runners(self) -> list[Detector | DepthEstimator]:
-        return [each for each in (*self.detectors, self.depth) if each]
+    def runners(self) -> list[Detector | DepthEstimator | StringReader]:
+        return [each for each in (*self.detectors, self.depth, self.reader) if each]
 
     @property
     def loaded(self) -> list[Model[Card]]:
@@ -134,3 +151,13 @@ class Models:
         for each in (*self.runners, self.main.resizer):
             if each:
                 each.backend.close()
+
+
+def _with_the_readers_label(model: Model[ModelCard]) -> Model[ModelCard]:
+    """A detector that only finds strings still gets their missing discs."""
+    card = model.card
+    if BROKEN in card.labels:
+        return model
+    thresholds = card.thresholds | {BROKEN: _READERS_THRESHOLD}
+    more = {"labels": (*card.labels, BROKEN), "thresholds": thresholds}
+    return replace(model, card=card.model_copy(update=more))

@@ -13,6 +13,7 @@ from defect_perception.inference.backend import Arrays, Backend
 _COMPARED_BOXES, _FOUND, _NEGLIGIBLE = 5, 0.25, 0.01
 _SCORE_TOLERANCE, _BOX_TOLERANCE = 0.05, 0.04  # The latter is a share of the box's size.
 _DEPTH_TOLERANCE, _DEPTH_STEP = 0.03, 8  # Of the map's range, for 99 sampled pixels in 100.
+_MAP_TOLERANCE = 0.08
 
 
 def record_probes(reference: Backend, inputs: Iterable[Arrays]) -> bytes:
@@ -54,6 +55,8 @@ def difference_of(ours: Arrays, known: Arrays) -> str:
     if "depth" in known:
         error = np.percentile(np.abs(ours["depth"] - known["depth"]), 99)
         return "another depth" if error > _DEPTH_TOLERANCE * np.ptp(known["depth"]) else ""
+    if "maps" in known:
+        return "other maps" * bool(np.abs(ours["maps"] - known["maps"]).max() > _MAP_TOLERANCE)
     return "" if _are_among(ours, known) and _are_among(known, ours) else "other boxes"
 
 

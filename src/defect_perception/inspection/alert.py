@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from defect_perception.arrays import Floats
 from defect_perception.detections import Detections
+from defect_perception.discs import Damage
 from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
@@ -40,6 +41,7 @@ class Alert:
     merged_into: str | None = None
     kind: Literal["defect", "crew"] = "defect"
     whereabouts: Whereabouts | None = None  # Given a list of towers.
+    damage: Damage | None = None  # Of a broken insulator, if its string was read.
     recorded: bool = True
     is_old: bool = False  # From before a reboot, and only repeated for the map.
     is_news: bool = True  # False where only the views, the score or the evidence have improved.
@@ -57,6 +59,7 @@ class Alert:
         """The GeoJSON Feature."""
         properties: dict[str, Any] = {
             "label": self.label,
+            "damage": self.damage,
             "score": round(self.score, 3),
             "severity": self.severity,
         }
@@ -102,7 +105,8 @@ def summary(feature: dict[str, Any]) -> str:
         where = f"{latitude:.6f}, {longitude:.6f} within {about['error_m']} m"
     where += f", tower {about['tower']}" if "tower" in about else ""
     revised = f" (revision {about['revision']})" if about["revision"] > 1 else ""
-    return f"{feature['id']} {about['label']} {about['score']:.0%}, {where}{revised}"
+    what = about["label"] + (f" ({about['damage']})" if "damage" in about else "")
+    return f"{feature['id']} {what} {about['score']:.0%}, {where}{revised}"
 
 
 def iso_time(stamp: float) -> str:

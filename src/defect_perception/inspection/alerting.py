@@ -4,6 +4,7 @@ import math
 from collections import deque
 from dataclasses import replace
 
+from defect_perception.discs import BROKEN
 from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
@@ -181,6 +182,7 @@ class Alerting:
             number=defect.number,
             label=label,
             severity=self._settings.severity_of(label),
+            damage=defect.shown.damage if label == BROKEN else None,
             score=defect.shown.score,
             views=views,
             geotag=geotag,

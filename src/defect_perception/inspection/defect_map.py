@@ -64,7 +64,8 @@ class DefectMap:
         if alert.status != "active" or alert.kind != "defect":
             return None
         track = Track(-1, 0, -math.inf, alert.first_seen)
-        track.hits, track.best = alert.views, Sighting(alert.score, alert.source, alert.box)
+        track.hits = alert.views
+        track.best = Sighting(alert.score, alert.source, alert.box, damage=alert.damage)
         track.votes[alert.label] = alert.score * alert.views
         if geotag := alert.geotag:
             position, covariance = geotag.in_world

@@ -9,6 +9,7 @@ import numpy as np
 
 from defect_perception.arrays import Floats
 from defect_perception.detections import Detections
+from defect_perception.discs import Damage
 from defect_perception.frame import Picture
 from defect_perception.geometry.triangulation import (
     Estimate,
@@ -36,6 +37,7 @@ class Sighting(NamedTuple):
     box: list[float]
     beside: Detections | None = None  # All that its frame showed.
     is_pictured: bool = True  # False if its frame could not be kept.
+    damage: Damage | None = None
 
     @property
     def worth(self) -> tuple[bool, float]:
@@ -93,7 +95,8 @@ class Track:
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
         beside, is_pictured = seen.context.everything, seen.picture is not None
-        sighting = Sighting(score, seen.source, box.tolist(), beside, is_pictured)
+        damage = seen.defects.all_details[row].damage
+        sighting = Sighting(score, seen.source, box.tolist(), beside, is_pictured, damage)
         if sighting.worth > self.best.worth:
             self.best, self.picture = sighting, seen.picture
         if seen.views:

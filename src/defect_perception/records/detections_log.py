@@ -12,7 +12,10 @@ DETECTIONS_FILE = "detections.jsonl"
 def detections_line(source: str, detections: Detections) -> str:
     found = [
         {"label": label, "score": round(score, 4), "box": [round(edge, 1) for edge in box]}
-        for label, score, box in detections.rows()
+        | details.fields()
+        for (label, score, box), details in zip(
+            detections.rows(), detections.all_details, strict=True
+        )
     ]
     return json.dumps({"source": source, "detections": found}) + "\n"
 

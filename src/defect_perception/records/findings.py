@@ -84,5 +84,6 @@ def reviewed(features: Iterable[Feature], decisions: Mapping[str, dict[str, str]
         about = found | {"severity": decided.pop("usual_severity", found["severity"])} | decided
         if about["label"] != found["label"]:
             about["model_label"] = found["label"]
+            about.pop("damage", None)
         result.append(feature | {"properties": about})
     return result

@@ -48,7 +48,7 @@ def _number_of(run: Path) -> int:
 def method_of(pipeline: Pipeline, min_score: float) -> str:
     """All that decides what is found in a frame."""
     models, settings = pipeline.models, pipeline.settings
-    cards = [detector.model.card.model_dump_json() for detector in models.detectors]
+    cards = [each.card.model_dump_json() for each in models.loaded if each.card.kind != "depth"]
     choices = settings.zoom, settings.backend, settings.gpu_frame, bool(settings.assets), min_score
     return hashlib.sha256(
         ascii((version("defect_perception"), cards, choices)).encode()
@@ -58,7 +58,7 @@ def method_of(pipeline: Pipeline, min_score: float) -> str:
 def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
     """The same input, model and settings give the same alerts, and so the same id."""
     settings = pipeline.settings.model_dump_json(
-        exclude={"model", "crew_model", "depth", "threads", "assets", "calibration_file"}
+        exclude={"model", "crew_model", "reader", "depth", "threads", "assets", "calibration_file"}
     )
     cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
     digest = hashlib.sha256((cards + settings).encode())

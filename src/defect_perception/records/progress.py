@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from defect_perception.detections import Detections
+from defect_perception.discs import Details, DiscState
 from defect_perception.frame import Frame
 from defect_perception.inspection.glance import Glance
 from defect_perception.inspection.pipeline import Analysis
@@ -36,13 +37,17 @@ class Progress:
             for (text,) in self._db.execute(
                 "SELECT json FROM frames WHERE key = ?", [self._key(frame)]
             ):
-                boxes, scores, labels, glances = json.loads(text)
+                boxes, scores, labels, details, glances = json.loads(text)
                 self.reused += 1
                 found = Detections(
                     np.array(boxes, np.float32).reshape(-1, 4),
                     np.array(scores, np.float32),
                     np.array(labels, np.intp),
                     self._labels,
+                    tuple(
+                        Details(tuple(axis), tuple(map(DiscState, states)), *rest)
+                        for axis, states, *rest in details
+                    ),
                 )
                 return Analysis(found, [Glance(*each) for each in glances])
         return None
@@ -52,7 +57,7 @@ class Progress:
         if analysis.depth is not None:  # It would have to be made again anyway.
             return
         arrays = (array.tolist() for array in (found.boxes, found.scores, found.labels))
-        row = self._key(frame), json.dumps([*arrays, analysis.glances])
+        row = self._key(frame), json.dumps([*arrays, found.details, analysis.glances])
         with suppress(sqlite3.Error):
             self._db.execute("INSERT OR IGNORE INTO frames VALUES (?, ?)", row)
             if time.monotonic() - self._committed_at > _COMMIT_EVERY_S:

@@ -1,4 +1,4 @@
-"""Chooses a run's thresholds and scores it, on photos that it never trained on."""
+"""A run's calibration, thresholds and scores, from photos that it never trained on."""
 
 import time
 from collections import defaultdict
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from defect_perception.inference.detector import Detector
-from defect_perception.inference.model_store import SetScore
-from defect_perception.training.evaluation import detect_all, score
+from defect_perception.inference.model_store import Calibration, SetScore
+from defect_perception.training.calibration import fit_calibration
+from defect_perception.training.evaluation import detect_all, score, with_zoom
 from defect_perception.training.recipe import Recipe
 from defect_perception.training.sets import LoadedSet
 from defect_perception.training.thresholds import (
@@ -22,6 +23,7 @@ from defect_perception.training.thresholds import (
 
 class Assessment(NamedTuple):
     thresholds: dict[str, float]
+    calibration: dict[str, Calibration]
     scores: dict[str, SetScore]
     curves: dict[str, Curve]  # This and the next are of the val photos.
     mistakes: list[Outcome]  # The worst first: sure of nothing, or blind to something.
@@ -30,25 +32,30 @@ class Assessment(NamedTuple):
 def seconds_to_assess(detector: Detector, sets: Sequence[LoadedSet]) -> float:
     """Judged by two photos, after one to warm up."""
     photos = [photo for each in sets for photo in {*each.parts.held_out, *each.parts.val}]
-    detect_all(detector, photos[:1])
+    detect_all(zoom := with_zoom(detector), photos[:1])
     started = time.monotonic()
-    detect_all(detector, photos[-2:])
+    detect_all(zoom, photos[-2:])
     return (time.monotonic() - started) * len(photos) / 2
 
 
 def assess(detector: Detector, recipe: Recipe, sets: Sequence[LoadedSet]) -> Assessment:
     held_out: dict[str, list[Outcome]] = defaultdict(list)
     val: dict[str, list[Outcome]] = defaultdict(list)
-    scores = {}
+    scores, zoom = {}, with_zoom(detector)
     for entry, name, parts in sets:
         photos = list({*parts.held_out, *parts.val})
-        found = dict(zip(photos, detect_all(detector, photos), strict=True))
+        found = dict(zip(photos, detect_all(zoom, photos), strict=True))
         for label in entry.known_labels:
             held_out[label] += outcomes_of(label, [Judged(p, found[p]) for p in parts.held_out])
             val[label] += outcomes_of(label, [Judged(p, found[p]) for p in parts.val])
         if any(photo.labels for photo in parts.val):
             scores[f"{name} val"] = score(parts.val, [found[p].rows() for p in parts.val])
 
+    fits = {label: fit_calibration(held_out[label]) for label in recipe.labels}
+    calibration = {label: fit for label, fit in fits.items() if fit}
+    for outcomes in (held_out, val):
+        for label, fit in calibration.items():
+            outcomes[label] = [each._replace(score=fit(each.score)) for each in outcomes[label]]
     thresholds = {
         label: choose_threshold(curve_of(held_out[label]), recipe.lowest_threshold)
         for label in recipe.labels
@@ -61,4 +68,4 @@ def assess(detector: Detector, recipe: Recipe, sets: Sequence[LoadedSet]) -> Ass
     ]
     mistakes.sort(key=lambda outcome: -abs(outcome.score - thresholds[outcome.label]))
     curves = {label: curve_of(val[label]) for label in recipe.labels}
-    return Assessment(thresholds, scores, curves, mistakes)
+    return Assessment(thresholds, calibration, scores, curves, mistakes)

@@ -21,7 +21,11 @@ _MAX_TILT_DEGREES = 12.0
 
 
 def random_view(
-    rng: np.random.Generator, scale: float, most_stretch: float, upright: bool
+    rng: np.random.Generator,
+    scale: float,
+    most_stretch: float,
+    upright: bool,
+    any_angle: bool = False,
 ) -> NDArray[np.float64]:
     """A 2x2 matrix that scales, stretches, mirrors, and sometimes turns or tilts."""
     stretch = most_stretch ** rng.uniform(-0.5, 0.5)
@@ -29,8 +33,14 @@ def random_view(
     degrees = 90.0 * (rng.random() < 0.3 and not upright)
     if rng.random() < 0.4:
         degrees += rng.uniform(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES)
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cos, -sin], [sin, cos]]) * (scale * mirror * (stretch, 1 / stretch))
+    if any_angle and not upright and rng.random() < 0.7:
+        degrees = rng.uniform(0, 360)
+    return turn(math.radians(degrees)) * (scale * mirror * (stretch, 1 / stretch))
+
+
+def turn(radians: float) -> NDArray[np.float64]:
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([[cos, -sin], [sin, cos]])
 
 
 def move_boxes(

@@ -22,6 +22,8 @@ from defect_perception.training.pasting import cut_patches, pasted
 from defect_perception.training.pool import PhotoPool
 from defect_perception.training.recipe import Recipe
 from defect_perception.training.sets import LoadedSet
+from defect_perception.training.strings.labels import box_in_view, owners
+from defect_perception.training.strings.painted_objects import paint_objects
 from defect_perception.training.task import Batch
 
 _WHOLE_FRAME_EVERY = 4
@@ -140,7 +142,13 @@ class BatchSampler:
             patch = self._patches[rng.integers(len(self._patches))]
             image, photo = pasted(rng, image, photo, patch, self._recipe.components)
         labels = np.array([self._recipe.labels.index(name) for name in photo.labels], np.int64)
-        view = random_view(rng, fit * zoom, self._recipe.stretch, self._recipe.upright)
+        components = self._is_component[labels].nonzero()[0]
+        owner = [
+            components[i] if i >= 0 else -1 for i in owners(photo.strings, photo.boxes[components])
+        ]
+        # A slanting string's box says nothing of the box that it has when it is turned.
+        any_angle = bool(photo.strings) and set(components) <= set(owner)
+        view = random_view(rng, fit * zoom, self._recipe.stretch, self._recipe.upright, any_angle)
         focus = (
             photo_size * rng.uniform(0.35, 0.65, 2)
             if whole
@@ -149,7 +157,6 @@ class BatchSampler:
         shift = np.array(size) * (0.5 if whole else rng.uniform(0.2, 0.8, 2)) - view @ focus
 
         image = warped(image, photo.size, view, shift, size, PADDING)
-        image = random_light(rng, image, self._recipe.recolour)
         if depth is not None:
             depth = warped(depth, photo.size, view, shift, size, 0)
 
@@ -161,9 +168,22 @@ class BatchSampler:
         centres = (moved[:, :2] + moved[:, 2:]) / 2
         is_piece = self._is_component[labels] & ((centres > 0) & (centres < size)).all(axis=1)
         keep = (is_piece | (visible >= _MIN_VISIBLE)) & (sides >= _MIN_SIDE_PX).all(axis=1)
+        for index in set(owner) - {-1}:
+            own = [
+                x.moved(view, shift)
+                for x, i in zip(photo.strings, owner, strict=True)
+                if i == index
+            ]
+            box = box_in_view(own, size)
+            boxes[index], keep[index], visible[index] = box or 0, bool(box), 0
         known = self._known[source].copy()
         known[labels[~keep & (visible > _NEGLIGIBLE)]] = False  # Neither object nor background.
-        return _Sample(image, depth, boxes[keep], labels[keep], known)
+        boxes, labels = boxes[keep], labels[keep]
+        if self._recipe.paint and rng.random() < self._recipe.paint:
+            for name, box in paint_objects(rng, image, boxes, at[0]):
+                boxes = np.vstack([boxes, box])
+                labels = np.append(labels, self._recipe.labels.index(name))
+        return _Sample(random_light(rng, image, self._recipe.recolour), depth, boxes, labels, known)
 
     def _focus(
         self,

@@ -11,14 +11,14 @@ from torch import Tensor
 from defect_perception.errors import ModelError
 from defect_perception.files import replacing
 from defect_perception.inference.model_store import ModelCard
-from defect_perception.training.recipe import DepthRecipe, Recipe
+from defect_perception.training.recipe import AnyRecipe
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _STEPS_PER_LOSS = 8  # A multiple of the period of the batches' kinds, so that the curve is smooth.
 
 
 class RunState(BaseModel):
-    recipe: Recipe | DepthRecipe
+    recipe: AnyRecipe
     data: Path
     split: str = ""  # A digest of which photos are trained on, and which are not.
     step: int = 0

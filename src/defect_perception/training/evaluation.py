@@ -6,12 +6,20 @@ from typing import Any
 from faster_coco_eval import COCO, COCOeval_faster
 
 from defect_perception.detections import Detections
+from defect_perception.discs import INSULATOR
 from defect_perception.errors import InputError
 from defect_perception.inference.depth import DepthEstimator
 from defect_perception.inference.detector import Detector
-from defect_perception.inference.model_store import LabelScore, SetScore, load_depth_model
+from defect_perception.inference.model_store import (
+    LabelScore,
+    SetScore,
+    load_depth_model,
+    load_reader,
+)
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
+from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.settings import Settings
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.recipe import Recipe
@@ -29,13 +37,19 @@ def depth_for(recipe: Recipe) -> DepthEstimator | None:
     return DepthEstimator(model, OnnxRuntimeBackend(model.graph, threads=1))
 
 
-def detect_all(
-    detector: Detector, photos: Iterable[LabelledPhoto], zoom: bool = True
-) -> list[Detections]:
-    found, detect = [], (Zoom(detector) if zoom else detector).detect
+def with_zoom(detector: Detector) -> Zoom:
+    """As it will run under default settings."""
+    if INSULATOR not in detector.model.card.labels:
+        return Zoom(detector)
+    reader = load_reader(Settings().reader)
+    return Zoom(detector, StringReader(reader, OnnxRuntimeBackend(reader.graph)))
+
+
+def detect_all(finder: Detector | Zoom, photos: Iterable[LabelledPhoto]) -> list[Detections]:
+    found = []
     for photo in photos:
         try:
-            found.append(detect(open_photo(photo.path), SCORE_FLOOR))
+            found.append(finder.detect(open_photo(photo.path), SCORE_FLOOR))
         except InputError as error:
             raise InputError(f"{photo.path}: {error}") from error
     return found

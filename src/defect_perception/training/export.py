@@ -40,7 +40,7 @@ def export_detector(checkpoint: Checkpoint, out: Path, probes: Sequence[Picture]
         for photo in photos[:: len(photos) // _CHECKS_PER_SET + 1]
     ]
     for photo in checked:
-        detect_all(detector, [photo], zoom=False)
+        detect_all(detector, [photo])
         for name, array in detector.backend.inputs.items():
             reference.inputs[name][...] = array
         if fault := difference_of(answer_of(detector.backend), answer_of(reference)):
@@ -48,6 +48,7 @@ def export_detector(checkpoint: Checkpoint, out: Path, probes: Sequence[Picture]
 
     card, assessment = trained.card, assess(detector, trained.recipe, sets)
     card.thresholds |= assessment.thresholds
+    card.calibration |= assessment.calibration
     card.scores = assessment.scores
     inputs = _most_telling(detector, probes or (open_photo(photo.path) for photo in checked))
     write_model(out, card, graph, inputs, trained.deployed.network)

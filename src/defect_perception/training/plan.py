@@ -9,7 +9,7 @@ from defect_perception.errors import SettingError
 from defect_perception.settings import Settings
 from defect_perception.training.datasets.folder import read_dataset
 from defect_perception.training.fine_tuning import recipe_for
-from defect_perception.training.recipe import DepthRecipe, Recipe, read_recipe
+from defect_perception.training.recipe import AnyRecipe, read_recipe
 from defect_perception.training.sets import LoadedSet, load_set, load_sets
 from defect_perception.training.weights import Weights
 
@@ -17,7 +17,7 @@ _LEAST_TO_RELEARN = 5  # With fewer, the new network would forget more than it l
 
 
 class Plan(NamedTuple):
-    recipe: Recipe | DepthRecipe
+    recipe: AnyRecipe
     sets: list[LoadedSet]
     start: Weights | None
 
@@ -44,7 +44,7 @@ def plan_run(
 
     weights = None if architecture else Weights.load(start or Settings().model)
     if weights and not weights.labels:
-        raise SettingError(f"{start} is the run of a depth model; continue it with its --recipe")
+        raise SettingError(f"{start} is no detector; continue it with its --recipe")
     origin = weights.card if weights else architecture
     if origin is None:
         raise SettingError(f"{start} is a run; export it, and start from that model")

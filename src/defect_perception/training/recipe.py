@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
+from defect_perception.discs import BROKEN, INSULATOR
 from defect_perception.errors import SettingError, describe_invalid
 from defect_perception.files import read_yaml
 
@@ -14,6 +15,9 @@ class TrainingSet(BaseModel):
 
     folder: str
     labels: dict[str, str] = Field(description="The set's name for a class, and ours.")
+    also: dict[str, str] = Field(default={}, description="A second label for a class's boxes.")
+    strings: str = Field(default="", description="Its file that says where each string runs.")
+    cut_out: bool = Field(default=False, description="Each photo is one string, on black.")
     absent: list[str] = Field(default=[], description="Our labels that are known not to occur.")
     background: list[str] = Field(default=[], description="Its classes that are none of ours.")
     lends_defects: bool = Field(default=False, description="To paste onto other photos.")
@@ -28,7 +32,7 @@ class TrainingSet(BaseModel):
     @property
     def known_labels(self) -> set[str]:
         """The labels for which a missing box means that there is no such object."""
-        return {*self.labels.values(), *self.absent}
+        return {*self.labels.values(), *self.also.values(), *self.absent}
 
 
 class Schedule(BaseModel):
@@ -39,6 +43,7 @@ class Schedule(BaseModel):
     architecture: str
     sets: list[TrainingSet] = Field(min_length=1)
     limits: str = Field(default="", description="What the model cannot do, for its card.")
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(default=3e-3, gt=0)
     backbone_learning_rate: float = Field(default=1.2e-3, ge=0)
     warm_up_steps: int = Field(default=0, ge=0, description="0 for a fiftieth of the time.")
@@ -69,6 +74,7 @@ class Recipe(Schedule):
     stretch: float = Field(default=1.25, ge=1, description="The most change of aspect.")
     mix: float = Field(default=0.0, ge=0, le=1, description="Share of crops made of two photos.")
     paste: float = Field(default=0.0, ge=0, le=1, description="Share of crops with a lent patch.")
+    paint: float = Field(default=0.0, ge=0, le=1, description="Share with painted strings.")
     upright: bool = Field(default=False, description="Never turn a photo on its side or head.")
     recolour: float = Field(default=0.15, ge=0, le=1, description="Share of crops in any hue.")
     on_a_defect: float = Field(default=0.85, ge=0, le=1, description="Share of crops aimed at one.")
@@ -82,6 +88,8 @@ class Recipe(Schedule):
         used = {*self.components, *self.crew}.union(*(entry.known_labels for entry in self.sets))
         if unknown := used - set(self.labels):
             raise ValueError(f"not listed under labels: {', '.join(sorted(unknown))}")
+        if self.paint and not {INSULATOR, BROKEN} <= set(self.labels):
+            raise ValueError(f"paint needs the labels {INSULATOR} and {BROKEN}")
         if self.keep_labels and not self.frozen_stages:
             raise ValueError("keep_labels needs frozen_stages, as the branches share the first")
         return self
@@ -103,9 +111,28 @@ class DepthRecipe(Schedule):
         return self
 
 
-def _validated(fields: Any) -> Recipe | DepthRecipe:
-    is_depth = isinstance(fields, dict) and fields.get("architecture") == "depth-lite"
-    return (DepthRecipe if is_depth else Recipe).model_validate(fields)
+class ReaderRecipe(Schedule):
+    """Its sets' labels are insulator, missing, chipped, flashed and no_string."""
+
+    architecture: Literal["disc-reader"]
+    strips_per_step: int = Field(default=32, ge=2)
+    paint: float = Field(default=0.5, ge=0, le=1, description="Share of strips that are painted.")
+    recolour: float = Field(default=0.2, ge=0, le=1, description="Share of strips in any hue.")
+
+    @model_validator(mode="after")
+    def _has_strings_and_backgrounds(self) -> "ReaderRecipe":
+        if not any(x.strings for x in self.sets) or all(x.cut_out for x in self.sets):
+            raise ValueError("sets must hold one with strings, and one that is not cut_out")
+        return self
+
+
+AnyRecipe = Recipe | DepthRecipe | ReaderRecipe
+_RECIPES: dict[str, type[AnyRecipe]] = {"depth-lite": DepthRecipe, "disc-reader": ReaderRecipe}
+
+
+def _validated(fields: Any) -> AnyRecipe:
+    architecture = fields.get("architecture") if isinstance(fields, dict) else None
+    return _RECIPES.get(str(architecture), Recipe).model_validate(fields)
 
 
 class _Variant(BaseModel):
@@ -118,7 +145,7 @@ class _Variant(BaseModel):
     zooms: dict[str, tuple[float, float]] = {}
     more_sets: list[TrainingSet] = []
 
-    def applied(self, folder: Path) -> Recipe | DepthRecipe:
+    def applied(self, folder: Path) -> AnyRecipe:
         base = read_recipe(folder / self.base).model_dump()
         if unknown := {*self.shares, *self.zooms} - {entry["folder"] for entry in base["sets"]}:
             raise SettingError(f"{self.base} has no set {', '.join(sorted(unknown))}")
@@ -129,7 +156,7 @@ class _Variant(BaseModel):
         return _validated(base | {"sets": kept + self.more_sets} | (self.model_extra or {}))
 
 
-def read_recipe(path: Path) -> Recipe | DepthRecipe:
+def read_recipe(path: Path) -> AnyRecipe:
     try:
         fields = read_yaml(path)
         if isinstance(fields, dict) and "base" in fields:

@@ -9,8 +9,9 @@ from defect_perception.errors import SettingError
 from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
 from defect_perception.training.depth.task import DepthTask
 from defect_perception.training.detection_task import DetectionTask
-from defect_perception.training.recipe import DepthRecipe, Recipe, Schedule
+from defect_perception.training.recipe import AnyRecipe, DepthRecipe, ReaderRecipe, Recipe, Schedule
 from defect_perception.training.sets import LoadedSet, check_same_split, split_digest
+from defect_perception.training.strings.task import ReaderTask
 from defect_perception.training.team import Team
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Weights
@@ -27,7 +28,7 @@ def earlier_checkpoint(folder: Path, recipe: Schedule, team: Team) -> Checkpoint
 
 
 def open_trainer(
-    recipe: Recipe | DepthRecipe,
+    recipe: AnyRecipe,
     data: Path,
     sets: Sequence[LoadedSet],
     team: Team,
@@ -56,6 +57,8 @@ def open_trainer(
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, DepthRecipe):
         return Trainer(DepthTask(recipe, sets, start, teacher), begun, team)
+    if isinstance(recipe, ReaderRecipe):
+        return Trainer(ReaderTask(recipe, sets, start), begun, team)
     return Trainer(DetectionTask(recipe, sets, start, teacher), begun, team)
 
 

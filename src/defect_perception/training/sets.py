@@ -25,7 +25,10 @@ class LoadedSet(NamedTuple):
 
 
 def load_sets(recipe: Schedule, data: Path) -> list[LoadedSet]:
-    return [load_set(entry, read_dataset(data / entry.folder)) for entry in recipe.sets]
+    return [
+        load_set(entry, read_dataset(data / entry.folder, needs_objects=bool(entry.labels)))
+        for entry in recipe.sets
+    ]
 
 
 def load_set(entry: TrainingSet, dataset: Dataset) -> LoadedSet:
@@ -33,7 +36,9 @@ def load_set(entry: TrainingSet, dataset: Dataset) -> LoadedSet:
         names = ", ".join(sorted(unknown))
         raise InputError(f"{dataset.folder} has classes that the recipe lacks: {names}")
     name = dataset.folder.resolve().name if entry.folder == "." else entry.folder
-    ours = dataset.without(entry.background).renamed(entry.labels)
+    ours = dataset.without(entry.background).doubled(entry.also).renamed(entry.labels)
+    if entry.strings:
+        ours = ours.with_strings(entry.strings)
     return LoadedSet(entry, name, divide(ours, entry.scored))
 
 

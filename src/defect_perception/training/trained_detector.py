@@ -57,6 +57,7 @@ def _card(
         card.components += tuple(label for label in kept if label in start.components)
         card.crew += tuple(label for label in kept if label in start.crew)
         card.thresholds |= {label: start.thresholds[label] for label in kept}
+        card.calibration = {x: fit for x, fit in start.calibration.items() if x in kept}
         # The weights still owe something to the earlier sets, so their credits stay.
         own = {(each.name, each.credit) for each in data}
         card.training_data[:0] = [d for d in start.training_data if (d.name, d.credit) not in own]

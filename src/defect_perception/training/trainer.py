@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from defect_perception.errors import ModelError
 from defect_perception.training.checkpoint import Checkpoint, RunState
+from defect_perception.training.muon import Muon
 from defect_perception.training.recipe import Schedule
 from defect_perception.training.task import Batch, Task
 from defect_perception.training.team import Team
@@ -163,7 +164,7 @@ def _optimizer(network: nn.Module, recipe: Schedule) -> torch.optim.Optimizer:
         rate = recipe.backbone_learning_rate if in_backbone else recipe.learning_rate
         decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
         groups.setdefault((rate, decay), []).append(parameter)
-    return torch.optim.AdamW(
+    return (Muon if recipe.optimizer == "muon" else torch.optim.AdamW)(
         [
             {"params": parameters, "peak_lr": rate, "weight_decay": decay}
             for (rate, decay), parameters in groups.items()

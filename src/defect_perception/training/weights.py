@@ -48,7 +48,7 @@ class Weights:
             load_any_model(name_or_folder).card,
             model_folder(name_or_folder) / WEIGHTS_FILE,
         )
-        if not isinstance(card, ModelCard):
+        if card.kind == "depth":
             raise ModelError(
                 f"{name_or_folder} is a depth model, which continues only from its run"
             )
@@ -56,6 +56,8 @@ class Weights:
             tensors = load_file(path)
         except (OSError, SafetensorError) as error:
             raise ModelError(f"{name_or_folder} has no usable {WEIGHTS_FILE}: {error}") from error
+        if not isinstance(card, ModelCard):
+            return cls(card.architecture, {}, [Branch((), tensors)], card.training)
         branches = [
             Branch(labels, _within(f"branches.{index}.", tensors))
             for index, labels in enumerate(card.branches)

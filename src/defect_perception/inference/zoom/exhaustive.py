@@ -5,10 +5,16 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from defect_perception.detections import Detections
+from defect_perception.discs import INSULATOR
 from defect_perception.frame import Picture, Pixels
 from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector, Look
 from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.reader.findings import with_readings
+from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.zoom.crops import (
     crops_of,
     is_covered,
@@ -21,13 +27,13 @@ from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
 _WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
-_WORTH_A_SECOND_LOOK = 0.1
+_WORTH_READING, _WORTH_A_SECOND_LOOK = 0.12, 0.1
 _MOST_COMPONENTS = 64
 
 
 class Zoom:
-    def __init__(self, detector: Detector) -> None:
-        self.detector = detector
+    def __init__(self, detector: Detector, reader: StringReader | None = None) -> None:
+        self.detector, self._reader = detector, reader
         self._card = detector.model.card
         self._hardware = [x for x in self._card.components if x not in self._card.crew]
         branches = self._card.branches or [list(self._card.labels)]
@@ -67,7 +73,28 @@ class Zoom:
                     again = fused(looks + second, self._card.suppression)
                     own = again[again.having(labels)]
                 parts.append(own)
-            return self.detector.passing(Detections.chained(parts).ranked(), min_score)
+        with self.detector.timer.stage("read"):
+            found = self.read(pixels, Detections.chained(parts).ranked())
+        return self.detector.answer(found, min_score)
+
+    def read(
+        self,
+        pixels: Pixels,
+        found: Detections,
+        within: NDArray[np.float32] | None = None,
+    ) -> Detections:
+        """With each string read disc by disc, or only those whose centres are `within` a box."""
+        if not self._reader:
+            return found
+        is_string = found.having([INSULATOR]) & (found.scores >= _WORTH_READING)
+        if within is not None:
+            centres = (found.boxes[:, None, :2] + found.boxes[:, None, 2:]) / 2
+            is_inside = (within[:, :2] < centres) & (centres < within[:, 2:])
+            is_string &= np.any(is_inside.all(axis=2), axis=1)
+        is_string &= is_string.cumsum() <= _MOST_COMPONENTS
+        rows = self._reader.read(pixels, found.boxes[is_string].astype(float))
+        size = pixels.shape[1], pixels.shape[0]
+        return with_readings(found, is_string, rows, size, self.detector.is_sure)
 
     def _doubtful(self, found: Detections) -> Detections:
         is_defect = ~found.having([*self._card.components, *self._card.crew])

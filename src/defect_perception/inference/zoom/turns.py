@@ -21,6 +21,8 @@ _CARRIED_FOR_S, _SCORE_OF_ONE_LOOK, _CONFIRMED_FOR_S = 0.6, 0.74, 5.0
 _ALONE_AFTER_S, _LONGEST_GAP_S = 0.4, 3.0
 _MOST_BUSY, _LEAST_SHARE = 0.85, 0.05  # Of the time between frames.
 _SAME_COMPONENT = 0.25
+_MOST_IN_A_TURN = 3  # Each is read too, which takes time that no crop shows.
+_BEYOND_THE_BOX = 0.08  # Of its length. A bare cap at the end of a string is often outside it.
 
 
 @dataclass(eq=False)
@@ -75,7 +77,7 @@ class Turns:
         whole = self._detector.look_at_frame(picture, THRESHOLDS_ONLY)
         self._last = picture, whole
         self._follow(self._zoom.components(whole.found).boxes)
-        found = self._detector.passing(whole.found, THRESHOLDS_ONLY)
+        found = self._detector.answer(whole.found, THRESHOLDS_ONLY)
         carried = [own for each in self._components if (own := each.carried(now))]
         if not carried:
             return found
@@ -108,18 +110,20 @@ class Turns:
         count = 0
         for component in waiting:
             more = crops + self._zoom.crops_for(component.box.tolist(), whole.view, crops)
-            if crops and len(packed(more, self._detector.canvas)) > 1:
+            if count == _MOST_IN_A_TURN or (crops and len(packed(more, self._detector.canvas)) > 1):
                 break
             crops, count = more, count + 1
-        looks = self._zoom.look(picture.bgr(*picture.size), crops) if crops else []
+        pixels = picture.bgr(*picture.size)
+        looks = self._zoom.look(pixels, crops) if crops else []
         found = fused([whole, *looks], self._card.suppression)
-        found = self._detector.passing(found, THRESHOLDS_ONLY)
+        found = self._zoom.read(pixels, found, np.array([each.box for each in waiting[:count]]))
+        found = self._detector.answer(found, THRESHOLDS_ONLY)
         found = found[~found.having(self._card.components)]
         centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
         for each in waiting[:count]:
-            own = found[
-                np.all((each.box[:2] <= centres) & (centres <= each.box[2:]), axis=1).nonzero()[0]
-            ]
+            slack = _BEYOND_THE_BOX * math.dist(each.box[:2], each.box[2:])
+            is_inside = (each.box[:2] - slack <= centres) & (centres <= each.box[2:] + slack)
+            own = found[np.flatnonzero(is_inside.all(axis=1))]
             each.defects, each.turn_at = replace(own, boxes=own.boxes - each.centre), self._began_at
             each.streak = each.streak + 1 if len(own) else 0
         return waiting[count:]

@@ -25,6 +25,7 @@ function show(index) {
   element("facts").textContent = [
     about.tower && `tower ${about.tower}`,
     geometry ? `placed within ${about.error_m} m` : "no position",
+    about.damage && words(about.damage),
     `score ${Math.round(100 * about.score)}%`,
     `${about.views} views`,
     about.model_label && `found as ${words(about.model_label)}`,

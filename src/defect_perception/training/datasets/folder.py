@@ -13,6 +13,7 @@ from defect_perception.training.datasets.photo import LabelledPhoto, checked
 from defect_perception.training.datasets.tree import Tree
 from defect_perception.training.datasets.voc import read_voc
 from defect_perception.training.datasets.yolo import read_yolo
+from defect_perception.training.strings.labels import read_strings
 
 _READERS = {"COCO": read_coco, "Pascal VOC": read_voc, "YOLO": read_yolo}
 _ROUNDING_PX = 2.0
@@ -52,12 +53,26 @@ class Dataset:
 
         return self._changed(others)
 
+    def doubled(self, second_labels: Mapping[str, str]) -> "Dataset":
+        """With each box of these classes once more, under its second label."""
+
+        def with_twins(photo: LabelledPhoto) -> LabelledPhoto:
+            twins = [index for index, name in enumerate(photo.labels) if name in second_labels]
+            labels = (*photo.labels, *(second_labels[photo.labels[index]] for index in twins))
+            return replace(photo, boxes=np.vstack([photo.boxes, photo.boxes[twins]]), labels=labels)
+
+        return self._changed(with_twins)
+
+    def with_strings(self, file_name: str) -> "Dataset":
+        strings = read_strings(self.folder / file_name)
+        return self._changed(lambda p: replace(p, strings=strings.get(p.path.name, ())))
+
     def _changed(self, change: Callable[[LabelledPhoto], LabelledPhoto]) -> "Dataset":
         splits = {split: list(map(change, photos)) for split, photos in self.splits.items()}
         return replace(self, splits=splits)
 
 
-def read_dataset(folder: Path) -> Dataset:
+def read_dataset(folder: Path, needs_objects: bool = True) -> Dataset:
     """Raises one error that lists every broken label, by file and line."""
     tree, problems = Tree(folder), Problems()
     by_format = {name: found for name, read in _READERS.items() if (found := read(tree, problems))}
@@ -81,7 +96,7 @@ def read_dataset(folder: Path) -> Dataset:
             own = entry.split or tree.split_of(entry.photo.parent) or ""
             first.split = max(first.split or "", own, key=_rank) or None
     problems.raise_any()
-    if not any(photo.labels for _, photo in photos.values()):
+    if not any(photo.labels or not needs_objects for _, photo in photos.values()):
         raise InputError(
             f"{folder} holds {len(tree.photos)} photos and no labelled object: "
             "expected COCO (.json), Pascal VOC (.xml) or YOLO (.txt) labels"

@@ -12,6 +12,7 @@ from defect_perception.errors import InputError
 from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.datasets.entries import Entry, Problems
+from defect_perception.training.strings.labels import StringLabel
 
 _ASPECT_TOLERANCE = 0.02
 _MOST_OBJECTS, _LONGEST_NAME = 10_000, 200
@@ -23,6 +24,7 @@ class LabelledPhoto:
     boxes: NDArray[np.float32]  # [N, 4]: x1, y1, x2, y2 in pixels
     labels: tuple[str, ...]
     size: tuple[int, int]
+    strings: tuple[StringLabel, ...] = ()
 
 
 def checked(entry: Entry, problems: Problems) -> LabelledPhoto:

@@ -1,0 +1,1 @@
+"""Straightens each insulator string, and reads it disc by disc."""

@@ -1,0 +1,180 @@
+"""Finds the strings in a detector's boxes, and looks at each until it lies straight and in scale.
+
+A box does not say which way its string runs, how thick it is, or whether it has a twin. So the
+first strips follow the box's diagonals, and each row that they show gets a better strip.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from defect_perception.arrays import Floats
+from defect_perception.errors import ModelError
+from defect_perception.frame import Pixels
+from defect_perception.inference.backend import Backend
+from defect_perception.inference.letterbox import PADDING
+from defect_perception.inference.model_store import Model, ReaderCard
+from defect_perception.inference.reader.maps import (
+    CELL_PX,
+    DIAMETER_PX,
+    PITCH_PX,
+    STRETCH,
+    STRIP_HEIGHT,
+)
+from defect_perception.inference.reader.rows import Maps, Row, rows_in
+from defect_perception.inference.reader.strips import Strip
+from defect_perception.timing import StageTimer
+
+LEAST_DIAMETER_PX = 10  # In the frame.
+# The lengths that a box's diagonal is given: the usual one, then for stout and for slender strings.
+_FIRST_LENGTHS, _OTHER_LENGTHS = (208,), (96, 480)
+_LEAST_DIAGONAL_PX = 3 * LEAST_DIAMETER_PX
+_MOST_SCALE = DIAMETER_PX / LEAST_DIAMETER_PX
+_LEVEL = 0.16  # A box this flat has no diagonals worth telling apart.
+_MOST_ROUNDS, _MOST_GROWTH = 4, 2.6
+_MARGIN_PX, _CONTEXT_PX = 40, 32
+_TOLERANCE = math.log(1.25)
+_WORTH_FOLLOWING, _FILLS_ITS_BOX = 0.45, 0.45
+
+
+class StringReader:
+    def __init__(self, model: Model[ReaderCard], backend: Backend) -> None:
+        self.model = model
+        self.backend = backend
+        self.timer = StageTimer()
+        model.check_inputs(backend.inputs, {"image": (1, STRIP_HEIGHT, model.card.input.width, 3)})
+
+    def read(self, pixels: Pixels, boxes: Floats) -> list[Row]:
+        """Each string once, though several boxes may hold it."""
+        boxes = boxes[np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T) >= _LEAST_DIAGONAL_PX]
+        rows: list[Row] = []
+        for lengths in (_FIRST_LENGTHS, _OTHER_LENGTHS):
+            unexplained = [box for box in boxes if not any(fills(row, box) for row in rows)]
+            strips = [x for box in unexplained for n in lengths for x in _first_strips(box, n)]
+            rows = self._refined(pixels, strips, boxes, rows)
+        return rows
+
+    def _refined(
+        self, pixels: Pixels, strips: list[Strip], boxes: Floats, done: list[Row]
+    ) -> list[Row]:
+        size = pixels.shape[1], pixels.shape[0]
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
+            if not strips:
+                break
+            found = [
+                row
+                for strip, maps in zip(strips, self.maps_of(pixels, strips), strict=True)
+                for row in rows_in(strip, maps, size)
+                if row.strength >= _WORTH_FOLLOWING and share_inside(row, boxes).max() >= 0.4
+            ]
+            rows, strips = _distinct([*done, *found]), []
+            for row in set(done) - set(rows):
+                done.remove(row)
+            for row in rows:
+                if row in done:
+                    continue
+                if rounds_left and not _is_well_placed(row):
+                    strips.append(_better_strip(row))
+                else:
+                    done.append(row)
+        return done
+
+    def maps_of(self, pixels: Pixels, strips: Sequence[Strip]) -> list[Maps]:
+        """The strips are joined end to end, and pass through the network's one input size."""
+        ribbon, window = np.hstack([x.cut(pixels) for x in strips]), self.backend.inputs["image"][0]
+        width, parts, done = window.shape[1], [], 0
+        while done < ribbon.shape[1]:
+            start = max(0, done - _CONTEXT_PX)
+            piece = ribbon[:, start : start + width]
+            window.fill(PADDING)
+            window[:, : piece.shape[1]] = piece
+            is_last = start + width >= ribbon.shape[1]
+            end = ribbon.shape[1] if is_last else start + width - _CONTEXT_PX
+            maps = self.backend.run()["maps"][0]
+            parts.append(maps[..., (done - start) // CELL_PX : (end - start) // CELL_PX].copy())
+            done = end
+        joined = np.concatenate(parts, axis=2)
+        if not np.isfinite(joined).all():
+            raise ModelError(f"{self.model.name} gave numbers that are not finite")
+        return np.split(joined, np.cumsum([x.width // CELL_PX for x in strips])[:-1], axis=2)
+
+
+def share_inside(row: Row, boxes: Floats) -> Floats:
+    """How much of the row each box holds."""
+    points, slack = row.course[:, None], row.frame_diameter / 4
+    is_inside = (boxes[:, :2] - slack <= points) & (points <= boxes[:, 2:] + slack)
+    return np.asarray(is_inside.all(axis=2).mean(axis=0))
+
+
+def fills(row: Row, box: Floats) -> bool:
+    """Whether the row is what the box was drawn around, or one of its twins."""
+    inside = share_inside(row, box[None])[0] * row.frame_length + row.frame_diameter
+    return bool(inside >= _FILLS_ITS_BOX * math.dist(box[:2], box[2:]) + row.frame_diameter / 2)
+
+
+def _first_strips(box: Floats, length_px: int) -> Iterator[Strip]:
+    centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
+    scale = length_px / (2 * math.hypot(*half))
+    if scale > 2 * _MOST_SCALE:
+        return
+    scale, flatness = min(scale, _MOST_SCALE), half.min() / half.max()
+    reaches = [half, half * (1, -1)] * int(flatness >= _LEVEL)
+    if flatness < _LEVEL or length_px < _FIRST_LENGTHS[0]:
+        reaches.append(half * (np.arange(2) == half.argmax()))
+    for reach in reaches:
+        yield Strip.through(np.array([centre - reach, centre + reach]), scale, scale, (16, 16))
+
+
+def _scales(row: Row) -> tuple[float, float]:
+    """Along and across, for the diameter and the pitch at which the network reads best."""
+    across = min(DIAMETER_PX / row.frame_diameter, _MOST_SCALE)
+    stretch = 1.0 if row.is_rod else PITCH_PX / row.pitch * row.strip.along / across
+    return across * float(np.clip(stretch, *STRETCH)), across
+
+
+def _runs_off(row: Row) -> tuple[bool, bool]:
+    start, end = row.ends
+    return start < _MARGIN_PX / 2, end > row.strip.width - _MARGIN_PX / 2
+
+
+def _is_well_placed(row: Row) -> bool:
+    if row.frame_diameter < 0.7 * LEAST_DIAMETER_PX and row.diameter > 2 * CELL_PX:
+        return True  # No better strip will make it readable.
+    misfit = np.abs(np.log(np.divide(_scales(row), (row.strip.along, row.strip.across))))
+    aside = np.polyval(row.curve, row.spread(3)) - STRIP_HEIGHT / 2
+    is_centred = np.abs(aside).max() < DIAMETER_PX / 3
+    return bool(misfit.max() < _TOLERANCE and is_centred and not any(_runs_off(row)))
+
+
+def _better_strip(row: Row) -> Strip:
+    along, across = _scales(row)
+    # A thin line may be two or three strings, which a strip in between tells apart.
+    damping = min(1.0, _MOST_GROWTH * row.strip.across / across)
+    further = max(0.4 * row.frame_length * along * damping, 2 * _MARGIN_PX)
+    before, after = (_MARGIN_PX + further * goes_on for goes_on in _runs_off(row))
+    return Strip.through(row.course, along * damping, across * damping, (before, after))
+
+
+def _distinct(rows: Sequence[Row]) -> list[Row]:
+    """Of several sightings of one string, that which shows most of it, and best."""
+    kept: list[Row] = []
+    for row in sorted(
+        rows, key=lambda x: -x.strength * x.frame_length * (1 + _is_well_placed(x) / 2)
+    ):
+        if not any(_lies_on(row, other) for other in kept):
+            kept.append(row)
+    return kept
+
+
+def _lies_on(row: Row, other: Row) -> bool:
+    chord = (other.course[-1] - other.course[0]) / other.frame_length
+    ours, theirs = (
+        (each.course - other.course[0]) @ np.column_stack([chord, chord[::-1] * (-1, 1)])
+        for each in (row, other)
+    )
+    aside = np.abs(ours[:, 1] - np.interp(ours[:, 0], *theirs.T))
+    is_beside = (ours[:, 0] > -other.frame_diameter) & (
+        ours[:, 0] < other.frame_length + other.frame_diameter
+    )
+    return bool((is_beside & (aside < 0.42 * other.frame_diameter)).mean() > 0.4)
