@@ -1,21 +1,16 @@
-"""How far the default's alarms can be trusted, through `inspect`. See docs/results.md."""
+"""How the default bears bad weather, other sizes and look-alikes. See docs/results.md."""
 
-import json
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 import typer
-from torchvision.ops import box_iou
+from judge import Judge, boxes_of, holds, share
 
-from common import ROOT, save_jpeg, timed
+from common import save_jpeg
 from defect_perception.cli.console import print_table
-from defect_perception.inference.model_store import load_model
-from defect_perception.records.detections_log import read_detections
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import true_box
 from defect_perception.simulation.renderer import Renderer
@@ -26,8 +21,7 @@ from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.evaluation import score
 from defect_perception.training.pasting import cut_patches, pasted
 
-ON_IT, RENDERED_DISC_PX = 0.3, 39
-MISSING_DISC = ("flights/tower-orbit/DJI_0033.JPG", (1895, 1210))
+RENDERED_DISC_PX = 39
 # Lengths count in pixels of a photo that is 640 wide.
 WEATHER = {
     "motion blur, 7 px": lambda x, rng: degradations.motion_blurred(
@@ -38,62 +32,6 @@ WEATHER = {
     "noise, sigma 12": lambda x, rng: degradations.noisy(x, 12, rng),
     "JPEG quality 30": lambda x, _: degradations.recompressed(x, 30),
 }
-
-
-class Judge:
-    def __init__(self, model, scratch):
-        self.model, self.card, self.scratch = model, load_model(model).card, scratch
-
-    def inspect(self, photos):
-        """Takes photos with their new pixels, or None. Returns them with every box."""
-        folder, kept = self.scratch / "photos", []
-        shutil.rmtree(self.scratch)
-        folder.mkdir(parents=True)
-        for index, (photo, pixels) in enumerate(photos):
-            path = folder / f"{index:04}.jpg"
-            path.symlink_to(photo.path.resolve()) if pixels is None else save_jpeg(path, pixels)
-            kept.append(photo)
-        options = "--model", self.model, "--min-score", 0.001, "--out", self.scratch
-        timed("defect-perception", "inspect", folder, *options)
-        return kept, list(read_detections(self.scratch / "detections.jsonl").values())
-
-    def as_they_are(self, photos):
-        return self.inspect((photo, None) for photo in photos)
-
-    def sure(self, rows, hardware=False):
-        return [
-            box
-            for label, value, box in rows
-            if value >= self.card.thresholds[label] and (label in self.card.components) == hardware
-        ]
-
-    def flagged(self, photos, found):
-        return share([bool(self.sure(rows)) for rows in found])
-
-    def hits(self, photos, found, hardware=False):
-        """For each photo, whether each of its objects has a box on it."""
-        return [
-            overlaps(boxes_of(photo, hardware), self.sure(rows, hardware)) >= ON_IT
-            for photo, rows in zip(photos, found, strict=True)
-        ]
-
-
-def boxes_of(photo, hardware):
-    return photo.boxes[[(label == "insulator") == hardware for label in photo.labels]]
-
-
-def overlaps(boxes, others):
-    both = (torch.tensor(np.reshape(each, (-1, 4))).float() for each in (boxes, others))
-    return box_iou(*both).numpy().max(axis=1, initial=0)
-
-
-def holds(box, others):
-    centres = np.reshape(others, (-1, 2, 2)).mean(axis=1)
-    return bool(((box[:2] <= centres) & (centres <= box[2:])).all(axis=1).any())
-
-
-def share(outcomes):
-    return f"{sum(outcomes)} of {len(outcomes)}"
 
 
 def resized(photo, scale, least=(0, 0)):
@@ -121,34 +59,24 @@ def with_real_defects(sound, faulty):
 
 
 def main(data: Path, model: str = "mobile-yolo"):
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as glass:
+    with tempfile.TemporaryDirectory() as scratch:
         judge = Judge(model, Path(scratch))
-        shutil.copytree(
-            data / "glass-unlabelled", glass, dirs_exist_ok=True, copy_function=shutil.copyfile
-        )
-        shutil.copytree(ROOT / "config/recipes/glass-labels", glass, dirs_exist_ok=True)
-        insulators, towers, objects, people, glass_val = (
+        insulators, towers, people = (
             read_dataset(data / name).renamed(judge.card.renames).split("val")
-            for name in ("insulators", "towers", "foreign-objects", "helmets", glass)
+            for name in ("insulators", "towers", "helmets")
         )
+        enlarged = judge.inspect(resized(p, 4608 / p.size[0]) for p in towers)
+        with_pasted = judge.inspect(with_real_defects(towers, insulators))
         print_table(
             ("val, default settings", ""),
             [
                 *on_faulty_strings(judge, insulators),
-                ("mAP50 on foreign-objects", score(*judge.as_they_are(objects)).map50),
-                ("sound photos of towers flagged", judge.flagged(*judge.as_they_are(towers))),
-                (
-                    "the same at 4608 px",
-                    judge.flagged(*judge.inspect(resized(p, 4608 / p.size[0]) for p in towers)),
-                ),
+                ("photos of towers flagged, at 4608 px", judge.flagged(enlarged[1])),
                 (
                     "real defects pasted into them, found",
-                    share(
-                        np.hstack(judge.hits(*judge.inspect(with_real_defects(towers, insulators))))
-                    ),
+                    share(np.hstack(judge.hits(*with_pasted))),
                 ),
-                ("photos of workers flagged", judge.flagged(*judge.as_they_are(people))),
-                *on_glass(judge, glass_val, data),
+                ("photos of workers flagged", judge.flagged(judge.as_they_are(people)[1])),
             ],
         )
         by_disc_size(judge, insulators)
@@ -157,8 +85,6 @@ def main(data: Path, model: str = "mobile-yolo"):
 def on_faulty_strings(judge, photos):
     _, found = judge.as_they_are(photos)
     yield "mAP50 on insulators", (clean := score(photos, found).map50)
-    faulty = [rows for p, rows in zip(photos, found, strict=True) if len(boxes_of(p, False))]
-    yield "its faulty photos flagged", judge.flagged(None, faulty)
     quiet = [
         not holds(string, judge.sure(rows))
         for photo, rows in zip(photos, found, strict=True)
@@ -176,32 +102,6 @@ def on_faulty_strings(judge, photos):
             *judge.inspect((p, spoil(cv2.imread(str(p.path)), rng)) for p in photos)
         ).map50
         yield f"mAP50 with {name}", f"{value:.3f} ({value / clean - 1:+.0%})"
-
-
-def on_glass(judge, photos, data):
-    _, found = judge.as_they_are(photos)
-    listed = json.loads((ROOT / "config/recipes/glass-labels/val.json").read_text())["images"]
-    is_glass = {image["file_name"]: image["glass"] for image in listed}
-    strings = zip(photos, judge.hits(photos, found, hardware=True), strict=True)
-    yield (
-        "glass photos with a box on a string",
-        share([x.any() for p, x in strings if is_glass[p.path.name]]),
-    )
-    yield "missing discs found in that set", share(np.hstack(judge.hits(photos, found)))
-    sound = [rows for p, rows in zip(photos, found, strict=True) if not len(boxes_of(p, False))]
-    yield "its sound photos flagged", judge.flagged(None, sound)
-    name, point = MISSING_DISC
-    (rows,) = judge.as_they_are([replace(photos[0], path=data / name)])[1]
-    there = [
-        row
-        for row in rows
-        if row[0] != "insulator" and holds(np.add(row[2], (-10, -10, 10, 10)), [*point, *point])
-    ]
-    best = f"{there[0][0]} {there[0][1]:.2f}" if there else "nothing"
-    yield (
-        "at the missing disc of DJI_0033",
-        f"{best}; {len(judge.sure(rows))} defect boxes in the photo",
-    )
 
 
 def by_disc_size(judge, photos):
