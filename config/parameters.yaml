@@ -8,6 +8,7 @@
     crew_model: "off"
     # Look closely at the hardware, and search large frames: "on" or "off".
     zoom: "on"
+    # The part of zoom that reads each string disc by disc: a model, a model folder, or "off".
     reader: disc-reader
     # The most of the time that close looks may take.
     zoom_share: 0.3
