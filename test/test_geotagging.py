@@ -248,3 +248,17 @@ def test_a_defect_gets_a_picture_though_its_first_frame_could_not_be_kept():
     aircraft.fly(np.zeros((150, 3)), [first, DEFECT], gps=None, step=1 / 30)
     told = aircraft.told + aircraft.geotagger.conclude(end_tracks=True)
     assert {alert.id for alert in told if alert.picture} == {"D1", "D2"}
+
+
+@pytest.mark.parametrize(("sigma", "other"), [(1.5, (7.0, 15.0, -2.0)), (0.03, (0.0, 20.0, -2.67))])
+def test_a_hover_at_a_doubtful_twin_is_alerted_and_names_the_mapped_defect(sigma, other):
+    aircraft = Aircraft(gps_sigma=sigma).fly(PASS).wait(30).fly(np.zeros((300, 3)), [other])
+    first, second = aircraft.land()
+    assert "may_repeat" not in first["properties"]
+    assert second["properties"]["may_repeat"] == "D1" and not second["geometry"]
+
+
+def test_a_doubtful_twin_that_proves_to_be_the_mapped_defect_is_merged():
+    aircraft = Aircraft(gps_sigma=1.5).fly(PASS).wait(30).fly(HOVER)
+    assert len(aircraft.geotagger.alerting.active) == 2
+    assert [alert["id"] for alert in aircraft.fly(PASS[24:]).land()] == ["D1"]

@@ -39,6 +39,7 @@ class Alert:
     revision: int = 1
     status: Literal["active", "merged"] = "active"
     merged_into: str | None = None
+    may_repeat: str | None = None  # An earlier alert that may be of the same defect.
     kind: Literal["defect", "crew"] = "defect"
     whereabouts: Whereabouts | None = None  # Given a list of towers.
     damage: Damage | None = None  # Of a broken insulator, if its string was read.
@@ -85,6 +86,7 @@ class Alert:
             "revision": self.revision,
             "status": self.status,
             "merged_into": self.merged_into,
+            "may_repeat": self.may_repeat,
             "kind": None if self.kind == "defect" else self.kind,
             "inspection": self.inspection,
             "earlier_flight": self.is_old or None,
@@ -104,6 +106,7 @@ def summary(feature: dict[str, Any]) -> str:
         longitude, latitude = feature["geometry"]["coordinates"][:2]
         where = f"{latitude:.6f}, {longitude:.6f} within {about['error_m']} m"
     where += f", tower {about['tower']}" if "tower" in about else ""
+    where += f", perhaps {about['may_repeat']} again" if "may_repeat" in about else ""
     revised = f" (revision {about['revision']})" if about["revision"] > 1 else ""
     what = about["label"] + (f" ({about['damage']})" if "damage" in about else "")
     return f"{feature['id']} {what} {about['score']:.0%}, {where}{revised}"

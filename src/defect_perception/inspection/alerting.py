@@ -117,12 +117,14 @@ class Alerting:
         if defect is None:
             if not (final or _is_ready(track)):
                 return
-            if self._map.is_in_line_with_a_defect(track):
+            in_line = self._map.in_line_with(track)
+            if in_line and (in_line.is_certain or not _was_watched(track)):
                 return  # Most likely that one again. Parallax will tell, if it comes.
             if defect := self._map.find(track):
                 self._map.attach(defect, track)
             else:
                 defect = self._map.create(track)
+                defect.may_repeat = self._latest[in_line.defect].id if in_line else None
             self._defect_of[track] = defect
             if defect not in self._recent:
                 self._recent.append(defect)
@@ -190,6 +192,7 @@ class Alerting:
             source=defect.shown.source,
             box=defect.shown.box,
             first_seen=defect.first_seen,
+            may_repeat=None if geotag else defect.may_repeat,
             revision=(told.revision if told else 0) + is_news,
             is_news=is_news,
         )
@@ -222,8 +225,12 @@ class Alerting:
         return alerts
 
 
+def _was_watched(track: Track) -> bool:
+    return track.last_time - track.first_time >= _PATIENCE_S
+
+
 def _is_ready(track: Track) -> bool:
-    if not track.last_view or track.last_time - track.first_time >= _PATIENCE_S:
+    if not track.last_view or _was_watched(track):
         return True
     estimate = track.estimate
     return bool(

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
@@ -16,6 +17,7 @@ from defect_perception.inspection.track import Sighting, Track
 _CELL_M = 40.0
 _GATE = 14.0  # Chi-squared with 3 degrees of freedom passes this 3 times in 1,000.
 ONE_SPOT_M = 0.4  # Closer than this, like defects are one job for a crew.
+_CLOSE_FIT = 0.4  # Chi-squared: the same direction, and the same size to within a fifth.
 _MOST_TRACKS = 8
 _RECENT_UNLOCATED = 40
 
@@ -28,6 +30,7 @@ class Defect:
     tracks: list[Track] = field(default_factory=list)
     dropped_views: int = 0
     located: Located | None = None
+    may_repeat: str | None = None  # The id of a mapped defect that it may be, while unlocated.
 
     @property
     def label(self) -> str:
@@ -41,6 +44,11 @@ class Defect:
         """Ranges from depth count only until some track has been triangulated."""
         found = [track.estimate for track in self.tracks if track.estimate]
         return [each for each in found if each.method == TRIANGULATED] or found
+
+
+class InLine(NamedTuple):
+    defect: Defect
+    is_certain: bool
 
 
 class DefectMap:
@@ -71,6 +79,7 @@ class DefectMap:
             position, covariance = geotag.in_world
             track.triangulated = Estimate.known(position, covariance, geotag.size_m, geotag.method)
         defect = Defect(alert.number, alert.first_seen, track.best, [track])
+        defect.may_repeat = alert.may_repeat
         self.relocate(defect)
         return defect
 
@@ -123,18 +132,22 @@ class DefectMap:
                     return other
         return None
 
-    def is_in_line_with_a_defect(self, track: Track) -> bool:
-        """For a track of a stream that has no parallax, as in a hover."""
+    def in_line_with(self, track: Track) -> InLine | None:
+        """The mapped defect that a track without parallax, as in a hover, most likely shows."""
         view = track.last_view
         if track.estimate or track.in_still or view is None:
-            return False
-        return any(
-            _miss_in_sigmas(view, located, defect.estimates[0].size_m, self._heading) < _GATE
-            and defect.label == track.label
-            and not any(map(track.was_seen_beside, defect.tracks))
+            return None
+        misses = {
+            defect: _miss_in_sigmas(view, located, defect.estimates[0].size_m, self._heading)
             for distance in (_CELL_M / 2, 2 * _CELL_M)
             for defect, located in self._near(view.origin + distance * view.ray)
-        )
+            if defect.label == track.label and not any(map(track.was_seen_beside, defect.tracks))
+        }
+        defect = min(misses, key=misses.__getitem__, default=None)
+        if not (defect and defect.located and misses[defect] < _GATE):
+            return None
+        is_precise = view.gps_sigma[0] < ONE_SPOT_M
+        return InLine(defect, is_certain=is_precise and misses[defect] < _GATE / 2 + _CLOSE_FIT)
 
     def _near(self, position: Floats) -> Iterator[tuple[Defect, Located]]:
         column, row = _cell(position)

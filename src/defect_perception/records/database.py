@@ -174,7 +174,7 @@ class Record:
 # These names are part of the format: they must outlive any renaming of Alert's fields.
 _STORED = (
     *("inspection", "number", "label", "severity", "score", "views", "source", "box"),
-    *("first_seen", "revision", "status", "merged_into", "kind", "damage"),
+    *("first_seen", "revision", "status", "merged_into", "kind", "damage", "may_repeat"),
 )
 
 

@@ -22,7 +22,7 @@ _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
     *("source", "method", "tower", "review", "note", "change"),
-    *("possible_towers", "model_label", "also", "earlier", "damage"),
+    *("possible_towers", "model_label", "also", "earlier", "damage", "may_repeat"),
 )
 _LISTS = ("possible_towers", "also")
 _UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
