@@ -178,3 +178,22 @@ def test_a_confined_process_gets_large_frames_by_a_profile_without_udp(tmp_path)
     command = [sys.executable, "-c", CONFINED]
     profile = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
     assert re.findall("<type>(.*)</type>", profile) == ["SHM"]
+
+
+@pytest.mark.parametrize("is_general_first", [True, False])
+def test_a_parameter_file_that_the_node_could_read_in_two_ways_is_refused(
+    tmp_path, is_general_first
+):
+    sections = [
+        ("/**", {"gps_error_m": 2.0, "zoom": "off"}),
+        ("/**/perception", {"gps_error_m": 3.0}),
+    ]
+    content = {
+        name: {"ros__parameters": x} for name, x in sections[:: 1 if is_general_first else -1]
+    }
+    (file := tmp_path / "parameters.yaml").write_text(yaml.dump(content, sort_keys=False))
+    if is_general_first:
+        assert read_parameter_file(file) == {"gps_error_m": 3.0, "zoom": "off"}
+    else:
+        with pytest.raises(SettingError, match=r"gps_error_m.*move /\*\* to the top"):
+            read_parameter_file(file)

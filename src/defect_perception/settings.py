@@ -254,7 +254,8 @@ def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> Settings
 
 def read_parameter_file(path: Path) -> dict[str, Any]:
     """The perception node's values in a ROS parameter file."""
-    sections, values = read_yaml(path), {}
+    sections = read_yaml(path)
+    values: dict[str, Any] = {}
     with suppress(AttributeError, KeyError, TypeError):
         ours = {
             n: x for n, x in sections.items() if str(n).split("/")[-1] in (NODE_NAME, "*", "**")
@@ -265,7 +266,15 @@ def read_parameter_file(path: Path) -> dict[str, Any]:
             key for section in ours.values() for key in section if key != "ros__parameters"
         ]:
             raise SettingError(f"in {path}, {stray[0]} must be indented under ros__parameters")
-        values = {n: x for section in ours.values() for n, x in section["ros__parameters"].items()}
+        for name, section in ours.items():
+            own = section["ros__parameters"]
+            # ROS takes the later section, but the other if any parameter is on the command line.
+            if name == "/**" and (both := [n for n in own if values.get(n, own[n]) != own[n]]):
+                raise SettingError(
+                    f"{path} gives {both[0]} two values, and which of them the node takes depends "
+                    "on how it is started; move /** to the top, or keep one"
+                )
+            values |= own
     if not values:
         raise SettingError(f"{path} has no '/**/{NODE_NAME}: ros__parameters:' section")
     return without_ros_parameters(values)
