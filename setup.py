@@ -60,5 +60,5 @@ setup(
             "transformers>=5",
         ],
     },
-    entry_points={"console_scripts": ["defect-perception = defect_perception.cli.main:main"]},
+    entry_points={"console_scripts": ["defect-perception = defect_perception.__main__:main"]},
 )

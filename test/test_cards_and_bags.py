@@ -259,3 +259,27 @@ def test_a_photo_without_a_pose_is_put_down_to_the_tower_where_it_was_taken(spot
     run("inspect", photos, "--out", tmp_path, "--model", spot_model, "--assets", towers)
     found = (each["properties"] for each in features_in(tmp_path / "alerts.geojson"))
     assert {x["source"]: x["possible_towers"] for x in found} == {"a.jpg": ["T1"], "b.jpg": ["T2"]}
+
+
+@pytest.mark.parametrize("is_a_folder", [False, True])
+def test_a_damaged_cache_is_replaced_or_done_without(spot_model, tmp_path, is_a_folder):
+    (photo := tmp_path / "photo.jpg").write_bytes(JPEG)
+    (out := tmp_path / "out").mkdir()
+    cache = out / ".progress.sqlite"
+    cache.mkdir() if is_a_folder else cache.write_bytes(b"not a database" * 99)
+    first, second = (run("inspect", photo, "--out", out, "--model", spot_model) for _ in range(2))
+    assert first.returncode == second.returncode == 0
+    assert ("resumed" in second.stderr) != is_a_folder
+
+
+def test_ctrl_c_during_the_imports_gives_no_traceback():
+    script = (
+        "import runpy, sys\n"
+        "class Interrupt:\n"
+        "    def find_spec(self, name, *_):\n"
+        "        if name == 'cv2': raise KeyboardInterrupt\n"
+        "sys.meta_path.insert(0, Interrupt())\n"
+        "runpy.run_module('defect_perception', run_name='__main__')"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "")

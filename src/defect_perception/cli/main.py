@@ -1,4 +1,4 @@
-"""The entry point: the list of commands, and how errors reach the user."""
+"""The list of commands, and how errors reach the user."""
 
 import sys
 from io import TextIOWrapper
@@ -57,7 +57,7 @@ for command in (
     app.command()(command)
 
 
-def main() -> None:
+def run_command() -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, TextIOWrapper):  # A tower's name may not fit the terminal's locale.
         sys.stdout.reconfigure(errors="backslashreplace")

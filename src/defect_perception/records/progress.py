@@ -20,17 +20,21 @@ _COMMIT_EVERY_S = 1.0
 
 
 class Progress:
-    """It only saves time, so a file that is damaged, or cannot be written, is done without."""
+    """It only saves time, so a damaged file is replaced, or else done without."""
 
     def __init__(self, folder: Path, method: str, labels: tuple[str, ...]) -> None:
         """`method` names all that decides a frame's analysis besides its pixels."""
         self.reused = 0
         self._method, self._labels = method, labels
         self._committed_at = time.monotonic()
-        self._db = sqlite3.connect(folder / _FILE)
-        with suppress(sqlite3.Error):
-            self._db.execute("PRAGMA synchronous = OFF")
-            self._db.execute("CREATE TABLE IF NOT EXISTS frames (key BLOB PRIMARY KEY, json TEXT)")
+        try:
+            self._db = _opened(folder / _FILE)
+        except sqlite3.Error:
+            try:
+                (folder / _FILE).unlink()
+                self._db = _opened(folder / _FILE)
+            except (OSError, sqlite3.Error):
+                self._db = sqlite3.connect(":memory:")  # It has no table, and so keeps nothing.
 
     def known(self, frame: Frame) -> Analysis | None:
         with suppress(sqlite3.Error, ValueError):
@@ -71,3 +75,12 @@ class Progress:
 
     def _key(self, frame: Frame) -> bytes:
         return hashlib.sha256(ascii((self._method, frame.source, frame.version)).encode()).digest()
+
+
+def _opened(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path)
+    db.execute("PRAGMA synchronous = OFF")
+    db.execute("CREATE TABLE IF NOT EXISTS frames (key BLOB PRIMARY KEY, json TEXT)")
+    if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError(f"{path} is damaged")
+    return db
