@@ -22,6 +22,8 @@ from defect_perception.inspection.rest import Rest
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import Record
 from defect_perception.records.earlier_review import adopt_review
+from defect_perception.records.exports import check_exports_are_ours, write_exports
+from defect_perception.records.findings import findings_of
 from defect_perception.records.folder import earlier_runs
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import Settings
@@ -217,3 +219,14 @@ def test_a_long_rest_ends_only_an_inspection_that_has_flown(metres, is_resumed, 
     assert not rest.ends_the_inspection(Geodetic(*place_of((0, 0, 0))), 0, is_resumed)
     assert not rest.ends_the_inspection(here, 300, is_resumed)
     assert rest.ends_the_inspection(here, 1000, is_resumed) == ends
+
+
+@pytest.mark.parametrize("name", ["report.html", "alerts.csv", "alerts.kml", "alerts.geojson"])
+def test_report_replaces_its_own_files_but_not_the_users(inspection, tmp_path, name):
+    record = Record(inspection / "inspection.sqlite")
+    write_exports(findings_of(record), tmp_path)
+    check_exports_are_ours(findings_of(record), tmp_path)
+    (tmp_path / name).write_text("the user's own")
+    refused = run("report", inspection, "--out", tmp_path)
+    assert refused.returncode == 1 and name in refused.stderr
+    assert (tmp_path / name).read_text() == "the user's own"

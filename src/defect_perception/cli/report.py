@@ -9,7 +9,7 @@ import typer
 from defect_perception.cli.console import results
 from defect_perception.errors import RecordError, SettingError
 from defect_perception.records.database import RECORD_FILE, Record, record_in
-from defect_perception.records.exports import REPORT_FILE, write_exports
+from defect_perception.records.exports import REPORT_FILE, check_exports_are_ours, write_exports
 from defect_perception.records.findings import findings_of
 
 
@@ -41,6 +41,7 @@ def report(
         findings = merged(flights[: len(now)])
         if before:
             findings = compared(findings, merged(flights[len(now) :]))
+        check_exports_are_ours(findings, folder)
         folder.mkdir(parents=True, exist_ok=True)
         write_exports(findings, folder)
     results.print(f"report: {folder / REPORT_FILE}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from defect_perception.errors import RecordError
 from defect_perception.files import replacing
 from defect_perception.records.findings import Findings, TowerStatus
 from defect_perception.records.report import write_report
@@ -24,11 +25,31 @@ _COLUMNS = (
     *("source", "method", "tower", "review", "note", "change"),
     *("possible_towers", "model_label", "also", "earlier", "damage", "may_repeat"),
 )
+_MARKED_WITHIN = 600
+_MARKS = {
+    GEOJSON_FILE: '{"type": "FeatureCollection", "features": [\n',
+    KML_FILE: "<Document><name>Inspection ",
+    REPORT_FILE: "<title>Inspection ",
+    COVERAGE_FILE: '"name","status","reason"',
+    **dict.fromkeys((CSV_FILE, CHANGES_FILE), '"inspection","id","label"'),
+}
 _LISTS = ("possible_towers", "also")
 _UNWRITABLE = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 _KML_COLOURS = {"critical": "ff2020d0", "serious": "ff0080ff", "minor": "ff00d7ff"}  # aabbggrr
 
 Row = dict[str, Any]
+
+
+def check_exports_are_ours(findings: Findings, folder: Path) -> None:
+    """Raises if writing into this folder would replace a file that the user made."""
+    is_written = {COVERAGE_FILE: bool(findings.towers), CHANGES_FILE: findings.earlier is not None}
+    for name, mark in _MARKS.items():
+        if (path := folder / name).exists() and is_written.get(name, True):
+            with path.open("rb") as file:
+                if mark.encode() not in file.read(_MARKED_WITHIN):
+                    raise RecordError(
+                        f"{path} is not from a report; move it, or choose another --out"
+                    )
 
 
 def write_exports(findings: Findings, folder: Path) -> None:
