@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from rosbags.rosbag2 import Reader, Writer
 
+from defect_perception.records.database import Record
 from defect_perception.sources.photos import photo_source
 from support import (
     FOCAL,
@@ -150,6 +151,10 @@ def test_a_bag_with_two_cameras_asks_which(simulated, spot_model, tmp_path):
     assert "another camera's" in run(*command, "--topic", "image=/left/image").stderr
     assert run(*command, "--topic", "image=/right/image").returncode == 0
     assert [line["source"] for line in lines_in(tmp_path / "out")] == ["/right/image#0"]
+    left = "--topic", "image=/left/image", "--topic", "camera_info=/right/camera_info"
+    assert run(*command, *left).returncode == 0
+    records = (Record(tmp_path / "out" / name / "inspection.sqlite") for name in ("", "earlier-1"))
+    assert len({record.one_about("id") for record in records}) == 2
 
 
 @pytest.mark.parametrize("bag", ["talker-mcap", "talker-sqlite3"])

@@ -65,7 +65,9 @@ def inspect(
     if save_depth:
         begin_depth(out)
 
-    recorder = Recorder(out, pipeline, repeatable_id(source.files, pipeline), path.resolve().name)
+    recorder = Recorder(
+        out, pipeline, repeatable_id(source.files, source.identity, pipeline), path.resolve().name
+    )
     recorder.store()
 
     skipped: list[Skipped] = []

@@ -55,13 +55,13 @@ def method_of(pipeline: Pipeline, min_score: float) -> str:
     ).hexdigest()
 
 
-def repeatable_id(files: list[Path], pipeline: Pipeline) -> str:
+def repeatable_id(files: list[Path], identity: str, pipeline: Pipeline) -> str:
     """The same input, model and settings give the same alerts, and so the same id."""
     settings = pipeline.settings.model_dump_json(
         exclude={"model", "crew_model", "reader", "depth", "threads", "assets", "calibration_file"}
     )
     cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
-    digest = hashlib.sha256((cards + settings).encode())
+    digest = hashlib.sha256((cards + settings + identity).encode())
     if camera := pipeline.geotagger.calibrated:
         digest.update(camera.matrix.tobytes() + camera.distortion.tobytes())
     for index, path in enumerate(files):

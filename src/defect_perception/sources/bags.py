@@ -1,8 +1,10 @@
 """A rosbag2, read without ROS."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from rosbags.typesys import Stores, get_typestore
@@ -19,6 +21,7 @@ _PREFERRED_ENDINGS = {"fix": "/global_position/global", "imu": "/imu/data"}
 # Other things have these types too, and a wrong one would look right.
 _MUST_BE_IN_THE_NAME = ("gimbal", "field_of_view", "time_reference")
 _OUR_OUTPUTS = re.compile(r"(^|/)(overlay(/\w+)?|depth/(relative|image|camera_info)|alerts/fix)$")
+_IDENTIFYING_MESSAGES, _IDENTIFYING_FRAMES = 2000, 20
 
 
 def bag_source(path: Path, chosen: Mapping[str, str], with_frames: bool = True) -> Source:
@@ -40,7 +43,18 @@ def bag_source(path: Path, chosen: Mapping[str, str], with_frames: bool = True) 
             if role == "camera_info" and role not in chosen:
                 _check_is_of(camera, topic, filled)
     count = sum(count for topic, count in bag.counts.items() if topic.name == image)
-    return Source(bag.files, count, _events(bag, roles))
+    return Source(bag.files, count, _events(bag, roles), identity=_identity(bag, roles))
+
+
+def _identity(bag: BagFiles, roles: dict[str, str]) -> str:
+    """The chosen topics, and their first readings, which a sample of the bytes would miss."""
+    digest, frames = hashlib.sha256(ascii(roles).encode()), 0
+    for stored in islice(bag.messages(roles), _IDENTIFYING_MESSAGES):
+        if isinstance(stored, Stored) and roles[stored.topic.name] != "image":
+            digest.update(stored.data)
+        elif (frames := frames + 1) > _IDENTIFYING_FRAMES:
+            break
+    return digest.hexdigest()
 
 
 def raw_messages(path: Path) -> Iterator[tuple[str, float, bytes]]:

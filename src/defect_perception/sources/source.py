@@ -21,3 +21,4 @@ class Source(NamedTuple):
     frame_count: int | None
     events: Iterator[Event]
     notes: Sequence[str] = ()
+    identity: str = ""  # What tells it from another input whose files look the same.
