@@ -250,7 +250,7 @@ def test_a_defect_gets_a_picture_though_its_first_frame_could_not_be_kept():
     assert {alert.id for alert in told if alert.picture} == {"D1", "D2"}
 
 
-@pytest.mark.parametrize(("sigma", "other"), [(1.5, (7.0, 15.0, -2.0)), (0.03, (0.0, 20.0, -2.67))])
+@pytest.mark.parametrize(("sigma", "other"), [(1.5, (3.0, 21.3, -2.0)), (0.03, (0.0, 20.0, -2.67))])
 def test_a_hover_at_a_doubtful_twin_is_alerted_and_names_the_mapped_defect(sigma, other):
     aircraft = Aircraft(gps_sigma=sigma).fly(PASS).wait(30).fly(np.zeros((300, 3)), [other])
     first, second = aircraft.land()
