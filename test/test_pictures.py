@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from defect_perception.errors import InputError
-from defect_perception.pictures import CompressedPicture, raw_picture
+from defect_perception.pictures import CompressedPicture, raw_picture, resize
 
 BGR = (200, 120, 40)
 Y, U, V = 106, 175, 87  # The same colour in BT.601, limited range.
@@ -95,3 +95,10 @@ def test_a_cut_off_jpeg_is_refused():
     jpeg = cv2.imencode(".jpg", noise)[1].tobytes()
     with pytest.raises(InputError, match="cut off"):
         CompressedPicture(jpeg[: len(jpeg) // 2], upright=True).bgr(100, 100)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (9, 1)])
+def test_a_sliver_of_a_frame_can_be_resized(size):
+    frame = np.full((20, 30, 3), 77, np.uint8)
+    assert (resize(frame[5 : 5 + size[1], 5 : 5 + size[0]], 3, 2) == 77).all()
+    assert (resize(frame, *size) == 77).all()

@@ -89,14 +89,17 @@ class PerceptionNode(Node):
         while self._worker.is_alive():
             self._worker.join(0.2)
             self._end_if_beyond_help()
-        self._scribe.finish(self._health.failed)  # First, as a busy machine starves the next two.
+        # First, as a busy machine starves the next two.
+        disk_hangs = not self._scribe.finish(self._health.failed)
         self._overlay.close()
         depth_hangs = self._depth and not self._depth.close()
         self._outputs.publish_map(is_last=True)
         if not self._scribe.fault:
             self.get_logger().info(f"the report is in {self._scribe.folder}")
-        if depth_hangs:  # Its back end cannot be closed under it.
-            self.get_logger().fatal("depth hangs; ending without it")
+        if depth_hangs or disk_hangs:  # Neither thread can be ended from outside.
+            self.get_logger().fatal(
+                f"{'depth' if depth_hangs else 'the disk'} hangs; ending anyway"
+            )
             os._exit(1)
         self._pipeline.models.close()
         super().destroy_node()
@@ -110,7 +113,9 @@ class PerceptionNode(Node):
         while arrivals.is_open:
             arrival = arrivals.take(STILL_GAP_S)
             try:
-                self._scribe.follow_gps_time()
+                if self._scribe.has_new_gps_time:
+                    with self._health.working():  # It waits for the disk, which may hang.
+                        self._scribe.follow_gps_time()
                 if time.monotonic() >= conclude_at:  # The frames have paused, or all fail.
                     conclude_at = math.inf
                     self._scribe.submit(geotagger.conclude(end_tracks=False))

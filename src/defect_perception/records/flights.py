@@ -4,12 +4,15 @@ import fcntl
 import os
 import secrets
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from defect_perception.errors import RecordError
 from defect_perception.records.database import RECORD_FILE, Record
+from defect_perception.records.exports import REPORT_FILE, write_exports
+from defect_perception.records.findings import findings_of
 
 
 class Moment(NamedTuple):
@@ -65,3 +68,17 @@ def record_to_carry_on(
         return None
     _, path, is_closed = min(recent)
     return Record(path) if not is_closed and claim(path.parent) else None
+
+
+def write_missing_reports(root: Path, ours: Path) -> Iterator[Path]:
+    """For the flights that ended with a pulled battery. Yields each one's folder."""
+    for path in root.glob(f"*/{RECORD_FILE}"):
+        with suppress(RecordError, OSError), closing(Record(path)) as record:
+            if path.parent == ours or record.one_about("finished"):
+                continue
+            report, changed = path.with_name(REPORT_FILE), path.stat().st_mtime_ns
+            # It takes the record's time, as this computer's clock may not say which is newer.
+            if not report.exists() or report.stat().st_mtime_ns != changed:
+                write_exports(findings_of(record), path.parent)
+                os.utime(report, ns=(changed, changed))
+                yield path.parent

@@ -1,5 +1,7 @@
 """Writes a running pipeline's alerts, evidence and path into its record."""
 
+import os
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +22,7 @@ from defect_perception.records.findings import findings_of
 _COVERAGE_LAG_S = 10.0
 # Of alerts' pictures. After a full disk, a little room must be enough for the alerts themselves.
 _MOST_UNSAVED, _MOST_IN_A_WRITE = 300, 16
+_RESERVE_BYTES = 2 << 20  # Some hundreds of alerts, and hours of the flown path.
 
 
 class Recorder:
@@ -32,8 +35,11 @@ class Recorder:
         inspection_id: str,
         source: str,
         now: float | None = None,
+        reserve: Path | None = None,
     ) -> None:
+        """`reserve` is a file that holds room for the alerts, in case the disk fills up."""
         self.folder = folder
+        self._reserve, self._is_full = reserve, False
         self._pipeline = pipeline
         self._record: Record | None = None
         self._unsaved: list[Alert] = []
@@ -58,6 +64,10 @@ class Recorder:
             self._about["towers"] = coverage.towers.listed
         self.description = dict(self._about)
         self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
+
+    @property
+    def warning(self) -> str:
+        return "the disk is full, so alerts are saved without their pictures" * self._is_full
 
     def resume(
         self, record: Record, unsaved: Sequence[Alert] = (), origin: Geodetic | None = None
@@ -105,9 +115,15 @@ class Recorder:
         if geotagger.coverage and time.monotonic() - since > _COVERAGE_LAG_S:
             self._about = ({"coverage": earlier} if earlier else {}) | self._about
             self._coverage = geotagger.coverage.seen, time.monotonic()
-        self._write(path)
-        while self._evidence:
-            self._write([])
+        self._is_full = not self._has_reserve()
+        try:
+            self._write(path)
+            while self._evidence and not self._is_full:
+                self._write([])
+        except RecordError:
+            if not self._give_up_reserve():
+                raise
+            self._write(geotagger.path[self._path_saved :])
 
     def finish(self, is_complete: bool, skipped: int, **about: Any) -> None:
         geotagger = self._pipeline.geotagger
@@ -126,17 +142,36 @@ class Recorder:
             (self.folder / RECORD_FILE).unlink()
             self.folder.rmdir()
 
+    def _has_reserve(self) -> bool:
+        """Makes it if there is ample room. False only where the disk is too full for it."""
+        with suppress(OSError):  # The write that follows reports what else is wrong.
+            if self._reserve and not self._reserve.exists():
+                if shutil.disk_usage(self._reserve.parent).free < 2 * _RESERVE_BYTES:
+                    return False
+                with self._reserve.open("wb") as file:
+                    os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        return True
+
+    def _give_up_reserve(self) -> bool:
+        with suppress(OSError):
+            if self._reserve and shutil.disk_usage(self.folder).free < _RESERVE_BYTES:
+                self._reserve.unlink()
+                self._is_full = True
+                return True
+        return False
+
     def _write(self, path: list[Geodetic]) -> None:
-        evidence = dict(islice(self._evidence.items(), _MOST_IN_A_WRITE))
+        count = 0 if self._is_full else _MOST_IN_A_WRITE
+        evidence = dict(islice(self._evidence.items(), count))
         self._open().write(self._about, self._unsaved, evidence, path)
         self._about, self._unsaved = {}, []
-        self._evidence = dict(islice(self._evidence.items(), _MOST_IN_A_WRITE, None))
+        self._evidence = dict(islice(self._evidence.items(), count, None))
         self._path_saved += len(path)
 
     def _take(self, alerts: Sequence[Alert]) -> None:
         self._unsaved += [alert.without_picture() for alert in alerts]
         for picture, shown in groupby(alerts, key=lambda alert: alert.picture):
-            with suppress(InputError):
+            with suppress(InputError):  # The report says of each alert that lacks its picture.
                 if picture and len(self._evidence) < _MOST_UNSAVED:
                     self._evidence |= make_evidence(picture, list(shown))
 
