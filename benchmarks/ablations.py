@@ -14,11 +14,11 @@ from defect_perception.memory import keep_freed_memory
 from defect_perception.resources import share_folder
 from defect_perception.settings import Settings
 from defect_perception.training.checkpoint import Checkpoint
+from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.evaluation import detect_all, score, with_zoom
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import open_trainer
 from defect_perception.training.sets import load_sets
-from defect_perception.training.team import Team
 from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.weights import Weights
 
@@ -40,7 +40,9 @@ def students(
     for value in (None, *temperature):
         own = recipe.model_copy(update={"temperature": value or 1.0})
         name = f"T = {value:g}" if value else "no teacher"
-        trainers[name] = open_trainer(own, data, sets, Team(), teacher=value and taught_by)
+        trainers[name] = open_trainer(
+            own, data, sets, DistributedContext(), teacher=value and taught_by
+        )
 
     taught = [trainer.task for trainer in trainers.values()][1:]
     teach = lru_cache(1)(taught[0].teach)  # The teacher costs more than all its students.
@@ -63,7 +65,8 @@ def switches(
     twin = whole.model_copy(update=changes | ({"depth_model": ""} if "depth" in off else {}))
     sets, recipes = load_sets(whole, data), {"all on": whole, f"without {', '.join(off)}": twin}
     trainers = {
-        name: open_trainer(r, data, sets, Team(), start=start) for name, r in recipes.items()
+        name: open_trainer(r, data, sets, DistributedContext(), start=start)
+        for name, r in recipes.items()
     }
     compare(train_in_step(trainers, steps, keep), sets)
 

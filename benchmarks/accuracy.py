@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import typer
-from judge import Judge, boxes_of, holds, share
 
 from common import save_jpeg
 from defect_perception.cli.console import print_table
@@ -20,6 +19,7 @@ from defect_perception.training.datasets.folder import read_dataset
 from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.evaluation import score
 from defect_perception.training.pasting import cut_patches, pasted
+from judge import Judge, boxes_of, holds, share
 
 RENDERED_DISC_PX = 39
 # Lengths count in pixels of a photo that is 640 wide.

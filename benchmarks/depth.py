@@ -35,12 +35,17 @@ def real(towers: Path, depth: str = "depth-lite"):
     """Is the largest string of each val photo clearly nearer than its background?"""
     estimator, margins = Models(Settings(depth=depth), print).depth, []
     for photo in read_dataset(towers).split("val"):
-        nearness = cv2.resize(estimator.estimate(open_photo(photo.path)), photo.size)
+        inverse_range = cv2.resize(estimator.estimate(open_photo(photo.path)), photo.size)
         areas = (photo.boxes[:, 2:] - photo.boxes[:, :2]).prod(axis=1)
         x1, y1, x2, y2 = photo.boxes[areas.argmax()].round().astype(int)
-        strips = nearness[max(0, y1 - STRIP_PX) : y1, x1:x2], nearness[y2 : y2 + STRIP_PX, x1:x2]
+        strips = (
+            inverse_range[max(0, y1 - STRIP_PX) : y1, x1:x2],
+            inverse_range[y2 : y2 + STRIP_PX, x1:x2],
+        )
         behind = max(np.percentile(strip, 70) for strip in strips if strip.size)
-        margins.append((np.percentile(nearness[y1:y2, x1:x2], 85) - behind) / np.ptp(nearness))
+        margins.append(
+            (np.percentile(inverse_range[y1:y2, x1:x2], 85) - behind) / np.ptp(inverse_range)
+        )
     frame, seconds = ArrayPicture(open_photo(photo.path).bgr(1920, 1080)), []
     for _ in range(200):
         started = time.perf_counter()

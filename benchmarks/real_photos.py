@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from judge import ON_IT, Judge, boxes_of, holds, overlaps, share
 from scipy.optimize import linear_sum_assignment
 
 from common import ROOT
@@ -17,6 +16,7 @@ from defect_perception.training.evaluation import score
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.sets import load_sets
 from defect_perception.training.strings.labels import box_in_view, read_strings
+from judge import ON_IT, Judge, boxes_of, holds, overlaps, share
 
 NEST_IN_TOWERS = "0593.jpg"  # A real one, which has no label.
 BANDS = (0.3, 0.5, 0.7, 0.9, 1.01)

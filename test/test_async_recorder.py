@@ -12,10 +12,10 @@ from test_records import alert, recorder_in
 
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import CompressedPicture, as_jpeg
-from defect_perception.records import scribe
+from defect_perception.records import async_recorder
+from defect_perception.records.async_recorder import LIVE, AsyncRecorder
 from defect_perception.records.database import Record
 from defect_perception.records.recorder import Recorder
-from defect_perception.records.scribe import LIVE, Scribe
 from defect_perception.settings import Settings
 from support import features_in, spot_image
 
@@ -31,7 +31,7 @@ def until(is_so):
 def begin(spot_model, tmp_path):
     def begin(announce=list):
         pipeline = Pipeline(Settings(model=str(spot_model), depth="off"), print)
-        return Scribe(pipeline, tmp_path, 0, LIVE, announce, print, print)
+        return AsyncRecorder(pipeline, tmp_path, 0, LIVE, announce, print, print)
 
     return begin
 
@@ -57,8 +57,8 @@ def test_an_alert_that_cannot_be_announced_is_a_fault_and_stops_no_other(begin):
 def test_the_end_does_not_wait_for_ever_on_a_hung_disk(begin, monkeypatch):
     told, mended = [], threading.Event()
     recorder = begin(told.extend)
-    monkeypatch.setattr(scribe, "_LONGEST_END_S", 0.5)
-    monkeypatch.setattr(scribe, "_STALLED_AFTER_S", 0.1)
+    monkeypatch.setattr(async_recorder, "_LONGEST_END_S", 0.5)
+    monkeypatch.setattr(async_recorder, "_STALLED_AFTER_S", 0.1)
     monkeypatch.setattr(Record, "write", lambda *_: mended.wait(60))
     recorder.submit([alert(1)])
     assert not recorder.finish(skipped=0)

@@ -102,10 +102,10 @@ def test_relative_depth_is_not_passed_off_as_metres(easts, as_map, gps_sigma, re
 
 def test_a_fit_is_judged_on_the_points_that_it_did_not_use():
     relative = np.concatenate([np.linspace(0, 0.2, 20), np.linspace(0.7, 1, 20)])
-    nearness, sigmas = 0.08 * relative + 0.01, np.full(40, 0.002)
-    assert fit_depth(relative, nearness, sigmas) == pytest.approx((0.08, 0.01, 0), abs=1e-9)
-    nearness[21::2] *= 1.4
-    assert "disagrees" in fit_depth(relative, nearness, sigmas)
+    inverse_range, sigmas = 0.08 * relative + 0.01, np.full(40, 0.002)
+    assert fit_depth(relative, inverse_range, sigmas) == pytest.approx((0.08, 0.01, 0), abs=1e-9)
+    inverse_range[21::2] *= 1.4
+    assert "disagrees" in fit_depth(relative, inverse_range, sigmas)
 
 
 def test_a_defect_first_seen_in_a_hover_is_placed_by_depth():
@@ -124,9 +124,11 @@ def test_the_background_gives_no_range_to_what_the_map_has_missed():
 def test_depth_lite_finds_the_hardware_of_an_unseen_flight():
     flight = Flight(Scene(7, 1))
     renderer, shot = Renderer(flight), flight.shots()[20]
-    nearness = Models(Settings(), print).depth.estimate(ArrayPicture(renderer.render(shot)))
-    truth = RayCaster(renderer.surroundings(0)).depth(shot, flight.camera, nearness.shape[::-1])
-    assert np.corrcoef(nearness.ravel(), 1 / truth.ravel())[0, 1] > 0.75
+    inverse_range = Models(Settings(), print).depth.estimate(ArrayPicture(renderer.render(shot)))
+    truth = RayCaster(renderer.surroundings(0)).depth(
+        shot, flight.camera, inverse_range.shape[::-1]
+    )
+    assert np.corrcoef(inverse_range.ravel(), 1 / truth.ravel())[0, 1] > 0.75
 
 
 def test_save_depth_writes_each_photos_map_and_loses_none(spot_model, tmp_path):

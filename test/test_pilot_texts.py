@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from defect_perception.autopilot.briefing import tower_texts
 from defect_perception.autopilot.notice import Notice
+from defect_perception.autopilot.pilot_status import tower_texts
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.errors import InputError
 from peer import LATITUDE, LONGITUDE, feature

@@ -17,8 +17,8 @@ from defect_perception.errors import RecordError
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.inspection.alert import Alert, Geotag
+from defect_perception.inspection.idle import IdleDetector
 from defect_perception.inspection.pipeline import Pipeline
-from defect_perception.inspection.rest import Rest
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import Record
 from defect_perception.records.earlier_review import adopt_review
@@ -215,7 +215,7 @@ def test_decisions_outlive_a_rerun_that_lacks_their_alerts(spot_model, tmp_path,
     ("metres", "is_resumed", "ends"), [(0, False, False), (50, False, True), (0, True, True)]
 )
 def test_a_long_rest_ends_only_an_inspection_that_has_flown(metres, is_resumed, ends):
-    rest, here = Rest(600), Geodetic(*place_of((metres, 0, 0)))
+    rest, here = IdleDetector(600), Geodetic(*place_of((metres, 0, 0)))
     assert not rest.ends_the_inspection(Geodetic(*place_of((0, 0, 0))), 0, is_resumed)
     assert not rest.ends_the_inspection(here, 300, is_resumed)
     assert rest.ends_the_inspection(here, 1000, is_resumed) == ends

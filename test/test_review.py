@@ -18,7 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 from test_records import LABEL, alert, recorder_in
 
 from defect_perception.detections import Detections
-from defect_perception.inspection.towers import Whereabouts
+from defect_perception.inspection.towers import TowerAssignment
 from defect_perception.records.database import Record
 from defect_perception.training.datasets.folder import read_dataset
 from support import ROOT, features_in, run, spot_image
@@ -145,7 +145,7 @@ def test_inspecting_again_keeps_the_decisions(spot_model, tmp_path):
 
 
 def on(tower, number, at, label="flashover"):
-    return replace(alert(at, label), number=number, whereabouts=Whereabouts(tower))
+    return replace(alert(at, label), number=number, assignment=TowerAssignment(tower))
 
 
 def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(

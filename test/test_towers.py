@@ -133,7 +133,7 @@ def test_no_list_gives_anything_but_towers_or_a_message(tmp_path_factory, suffix
 def test_a_place_names_its_tower_or_span_or_admits_that_it_cannot(point, error_m, name):
     sites = {"C": (400, 0), "A": (0, 0), "Other": (400, 22), "B": (200, 0)}
     towers = Towers([Tower(n, *place_of((*at, 0))[:2]) for n, at in sites.items()])
-    assert towers.whereabouts(Geodetic(*place_of((*point, 25))), error_m).name == name
+    assert towers.assignment(Geodetic(*place_of((*point, 25))), error_m).name == name
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +186,7 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
         found = Detections(
             boxes, np.ones(len(boxes)), np.zeros(len(boxes), int), pipeline.models.labels
         )
-        pipeline.geotag(frame, found, pipeline.glance(frame, found))
+        pipeline.geotag(frame, found, pipeline.quality(frame, found))
     first, *others = Findings([], [], [], None, coverage.towers.listed, coverage.seen).coverage()
     assert (first.status, first.reason) == ("seen_poorly" if reason else "clear", reason)
     assert [tower.status for tower in others] == ["not_seen"] * 2

@@ -23,6 +23,7 @@ from defect_perception.training.checkpoint import Checkpoint, RunState
 from defect_perception.training.datasets.folder import read_dataset
 from defect_perception.training.datasets.photo import LabelledPhoto
 from defect_perception.training.detection_task import DetectionTask
+from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.fine_tuning import recipe_for
 from defect_perception.training.graph import Deployed
 from defect_perception.training.pasting import cut_patches, pasted
@@ -30,7 +31,6 @@ from defect_perception.training.plan import plan_run
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import earlier_checkpoint, open_trainer
 from defect_perception.training.sets import load_sets
-from defect_perception.training.team import Team
 from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Branch, Weights
@@ -106,24 +106,26 @@ def test_boxes_follow_their_objects_through_augmentation(planned):
 
 
 def test_a_run_learns_resumes_exports_and_teaches(squares, planned, tmp_path, monkeypatch):
-    (recipe, sets), model, team = planned, tmp_path / "model", Team()
-    trainer = open_trainer(recipe, squares, sets, team)
+    (recipe, sets), model, distributed = planned, tmp_path / "model", DistributedContext()
+    trainer = open_trainer(recipe, squares, sets, distributed)
     losses = take_steps(trainer, 150)
     trainer.checkpoint().save(tmp_path)
     assert np.mean(losses[-20:]) < np.mean(losses[:20]) / 2
 
-    resumed = open_trainer(recipe, squares, sets, team, earlier_checkpoint(tmp_path, recipe, team))
+    resumed = open_trainer(
+        recipe, squares, sets, distributed, earlier_checkpoint(tmp_path, recipe, distributed)
+    )
     # The second step needs the optimiser's state.
     assert take_steps(resumed, 2, 0.99) == pytest.approx(take_steps(trainer, 2, 0.99))
     with pytest.raises(SettingError, match="another recipe"):
-        earlier_checkpoint(tmp_path, recipe.model_copy(update={"seed": 1}), team)
+        earlier_checkpoint(tmp_path, recipe.model_copy(update={"seed": 1}), distributed)
 
     fewer = [sets[0]._replace(parts=sets[0].parts._replace(held_out=[]))]
     with pytest.raises(InputError, match="since this run began"):
-        open_trainer(recipe, squares, fewer, team, Checkpoint.load(tmp_path))
+        open_trainer(recipe, squares, fewer, distributed, Checkpoint.load(tmp_path))
 
     alone, taught = (
-        take_steps(open_trainer(recipe, squares, sets, team, teacher=teacher), 1)
+        take_steps(open_trainer(recipe, squares, sets, distributed, teacher=teacher), 1)
         for teacher in (None, Weights.load(str(tmp_path)))
     )
     assert taught > alone  # The same batch and weights, with the teacher's terms.
@@ -144,7 +146,9 @@ def test_relearning_takes_a_label_from_the_shipped_network_and_keeps_the_others(
     layout = {"train": "train/images", "val": "val/images", "names": ["flashover"]}
     (tmp_path / "own/data.yaml").write_text(yaml.safe_dump(layout))
     recipe, sets, start = plan_run(tmp_path / "own", None, None, None, [], True, True, print)
-    weights = Weights.of_run(open_trainer(recipe, tmp_path, sets, Team(), start=start).checkpoint())
+    weights = Weights.of_run(
+        open_trainer(recipe, tmp_path, sets, DistributedContext(), start=start).checkpoint()
+    )
     assert sorted(weights.labels) == sorted(start.labels)
     image = torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
     before, (old, new) = (
@@ -163,7 +167,9 @@ def test_a_rare_label_is_not_relearned_and_does_not_stop_the_others(squares, tmp
     (tmp_path / "own/data.yaml").write_text(yaml.safe_dump(layout))
     min((tmp_path / "own/train").rglob("*.txt")).write_text("1 0.5 0.5 0.2 0.2")
     recipe, sets, start = plan_run(tmp_path / "own", None, None, None, [], True, True, print)
-    state = open_trainer(recipe, tmp_path, sets, Team(), start=start).checkpoint().state
+    state = (
+        open_trainer(recipe, tmp_path, sets, DistributedContext(), start=start).checkpoint().state
+    )
     assert set(start.labels) - set(state.kept_branches[0]) == {"flashover"}
 
 
@@ -191,7 +197,9 @@ def test_the_papers_detr_trains_by_its_recipe_and_builds_an_engine(squares, plan
     )
     own = {"labels": ["mark"], "components": [], "sets": planned[0].sets, "warm_up_steps": 1}
     recipe = read_recipe(ROOT / "config/recipes/tinydef-detr-paper.yaml")
-    trainer = open_trainer(recipe.model_copy(update=small | own), squares, planned[1], Team())
+    trainer = open_trainer(
+        recipe.model_copy(update=small | own), squares, planned[1], DistributedContext()
+    )
     batch = trainer.task.batch(1)
     losses = [trainer.step(batch, 0.5) for _ in range(30)]
     assert np.mean(losses[-5:]) < 0.9 * np.mean(losses[:5])  # Denoising makes each step noisy.
@@ -206,7 +214,7 @@ def test_mixed_precision_gives_nearly_the_same_loss(squares, planned):
     for half in (False, True):
         torch.manual_seed(0)
         begun = Checkpoint(RunState(recipe=planned[0], data=squares), {})
-        losses += take_steps(Trainer(DetectionTask(*planned), begun, Team(), half), 1)
+        losses += take_steps(Trainer(DetectionTask(*planned), begun, DistributedContext(), half), 1)
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)
 
 
@@ -222,7 +230,7 @@ def test_a_users_folder_becomes_a_model_that_keeps_the_shipped_labels(simulated,
         (photos / f"{index}.txt").write_text(f"0 {x / 640} {y / 360} {40 / 640} {40 / 360}")
 
     plan = plan_run(photos, None, None, None, [], True, False, print)
-    trainer = open_trainer(plan.recipe, photos, plan.sets, Team(), start=plan.start)
+    trainer = open_trainer(plan.recipe, photos, plan.sets, DistributedContext(), start=plan.start)
     take_steps(trainer, 70)
     trainer.state.seconds = 60.0
     folder.mkdir()

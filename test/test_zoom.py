@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from defect_perception.detections import Detections
-from defect_perception.inference.detector import Detector, Look
+from defect_perception.inference.detector import CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.model_store import Model, ModelCard, Suppression
 from defect_perception.inference.zoom.crops import crops_of, packed, search_crops, second_crops
 from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.fusion import fused
-from defect_perception.inference.zoom.turns import Turns
+from defect_perception.inference.zoom.scheduler import CropScheduler
 from defect_perception.pictures import ArrayPicture
 from defect_perception.training.datasets.folder import read_dataset
 from support import lines_in, run
@@ -124,7 +124,9 @@ def test_second_looks_fit_one_run_and_find_a_mark_where_it_is(seed):
 @pytest.mark.parametrize(("whole_score", "is_found"), [(0.002, False), (0.3, True)])
 def test_a_cut_box_votes_only_for_one_that_default_settings_would_show(whole_score, is_found):
     def look(view, box, score):
-        return Look(view, Detections(np.float32([box]), np.float32([score]), np.array([1]), LABELS))
+        return CropResult(
+            view, Detections(np.float32([box]), np.float32([score]), np.array([1]), LABELS)
+        )
 
     looks = [
         look(Letterbox.fit((1920, 1080), CANVAS), [772, 600, 796, 624], whole_score),
@@ -135,7 +137,7 @@ def test_a_cut_box_votes_only_for_one_that_default_settings_would_show(whole_sco
 
 def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():
     closer = zoom()
-    turns, xs = Turns(closer, share=1e-3), range(200, 1800, 140)
+    turns, xs = CropScheduler(closer, share=1e-3), range(200, 1800, 140)
 
     def answer(index, marked=True):
         strings = [((x + index, 200), (x + index, 800)) for x in xs]
@@ -156,7 +158,10 @@ def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():
 
 def test_live_looks_stop_when_the_time_is_spent():
     closer = zoom()
-    turns, picture = Turns(closer, share=1e-6), frame((1920, 1080), [((500, 200), (500, 800))], [])
+    turns, picture = (
+        CropScheduler(closer, share=1e-6),
+        frame((1920, 1080), [((500, 200), (500, 800))], []),
+    )
     for index in range(30):
         turns.detect(picture, index / 30)
         turns.look_closer(index / 30)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from defect_perception.autopilot.briefing import Briefing
 from defect_perception.autopilot.closer_look import CloserLook
 from defect_perception.autopilot.link import Link, mavlink
 from defect_perception.autopilot.notice import MAX_TEXT_BYTES, Notice, horizontal_distance
+from defect_perception.autopilot.pilot_status import PilotStatus
 from defect_perception.autopilot.telemetry import STREAMS, Telemetry
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.autopilot.vehicle import Vehicle
@@ -45,7 +45,7 @@ class Bridge:
         self._attitude_at = -math.inf
         self._started = time.monotonic()
         self._clock_lead = 0.0
-        self.briefing = Briefing(self.texts, self._started)
+        self.pilot_status = PilotStatus(self.texts, self._started)
 
     def submit(self, notice: Notice) -> None:
         """May be called from another thread."""
@@ -64,7 +64,7 @@ class Bridge:
         if not self.may_command:
             self._look.interrupt()
         self._look.tick(now)
-        self.briefing.tick(self.vehicle.heartbeat, now)
+        self.pilot_status.tick(self.vehicle.heartbeat, now)
         self._transmit(now)
         unwanted = (Fix, BodyAttitude) if self._settings.beside_mavros else ()
         return [r for r in readings if r and not (isinstance(r, unwanted) or self.is_replay)]

@@ -16,14 +16,14 @@ from defect_perception.frame import Frame
 from defect_perception.inference.detector import THRESHOLDS_ONLY
 from defect_perception.inspection.alert import summary
 from defect_perception.inspection.geotagger import Geotagger
-from defect_perception.inspection.lanes import Lanes
 from defect_perception.inspection.pipeline import Photo
+from defect_perception.inspection.worker_pool import WorkerPool
 from defect_perception.records.depth_maps import begin_depth, write_depth
+from defect_perception.records.detection_cache import DetectionCache
 from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
 from defect_perception.records.earlier_review import adopt_review
 from defect_perception.records.exports import REPORT_FILE
 from defect_perception.records.folder import earlier_runs, make_room, method_of, repeatable_id
-from defect_perception.records.progress import Progress
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import OFF, InspectSettings
 from defect_perception.sources.inputs import open_source
@@ -58,8 +58,8 @@ def inspect(
     source = open_source(path, chosen_topics(topic), settings.photo_yaw)
     if poses:
         source = with_poses(source, path, poses, chosen_topics(topic), settings)
-    lanes = Lanes(settings, note, source.frame_count)
-    pipeline, geotagger = lanes.pipeline, lanes.pipeline.geotagger
+    workers = WorkerPool(settings, note, source.frame_count)
+    pipeline, geotagger = workers.pipeline, workers.pipeline.geotagger
     if aside := make_room(out):
         note(f"moved the earlier results to {aside}")
     if save_depth:
@@ -75,7 +75,7 @@ def inspect(
     depth_faults: Counter[str] = Counter()
     try:
         with (out / DETECTIONS_FILE).open("w") as log, progress_bar() as bar:
-            steps = _inspect(source, lanes, recorder, min_score, save_depth, depth_faults)
+            steps = _inspect(source, workers, recorder, min_score, save_depth, depth_faults)
             for result in bar.track(steps, source.frame_count, description="Inspecting"):
                 if isinstance(result, Skipped):
                     note(f"skipped {result.source}: {result.reason}")
@@ -115,28 +115,28 @@ def _sum_up(geotagger: Geotagger, skipped: int) -> None:
 
 def _inspect(
     source: Source,
-    lanes: Lanes,
+    workers: WorkerPool,
     recorder: Recorder,
     min_score: float | None,
     save_depth: bool,
     faults: Counter[str],
 ) -> Iterator[str | Skipped]:
     """For each frame, its line of the log or the reason why it has none."""
-    pipeline, floor = lanes.pipeline, THRESHOLDS_ONLY if min_score is None else min_score
+    pipeline, floor = workers.pipeline, THRESHOLDS_ONLY if min_score is None else min_score
     method = method_of(pipeline, floor)
-    with closing(Progress(recorder.folder, method, pipeline.models.labels)) as progress:
-        for event, job in lanes.ahead(source.events, floor, progress.known):
+    with closing(DetectionCache(recorder.folder, method, pipeline.models.labels)) as cache:
+        for event, job in workers.ahead(source.events, floor, cache.known):
             if isinstance(event, Skipped):
                 yield event
             elif not isinstance(event, Frame):
                 pipeline.add_reading(event)
             elif job:
                 try:
-                    found, glances, in_step = analysis = job.result()
+                    found, qualities, in_step = analysis = job.result()
                 except InputError as error:
                     yield Skipped(event.source, str(error))
                     continue
-                progress.add(event, analysis)
+                cache.add(event, analysis)
                 try:
                     relative = pipeline.follow_depth(event, in_step, always=save_depth)
                 except UserError as error:  # The detections are still good.
@@ -146,7 +146,7 @@ def _inspect(
                         write_depth(
                             recorder.folder, event.source, isinstance(event, Photo), relative
                         )
-                recorder.store_soon(pipeline.geotag(event, found, glances))
+                recorder.store_soon(pipeline.geotag(event, found, qualities))
                 yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
-        if progress.reused:
-            note(f"resumed: {progress.reused} frames had been done by an earlier run")
+        if cache.reused:
+            note(f"resumed: {cache.reused} frames had been done by an earlier run")

@@ -52,29 +52,31 @@ def train(
     """Fine-tune the default detector on your photos, or train by a recipe, for a set time."""
     began = time.monotonic()
     from defect_perception.training.assessment import assess, seconds_to_assess
+    from defect_perception.training.distributed import DistributedContext
     from defect_perception.training.plan import plan_run
     from defect_perception.training.recipe import Recipe
     from defect_perception.training.results import CURVES_FILE, MISTAKES_FILE, write_results
     from defect_perception.training.run import earlier_checkpoint, open_trainer
-    from defect_perception.training.team import Team
     from defect_perception.training.trained_detector import TrainedDetector
     from defect_perception.training.weights import Weights
 
     if out.resolve() == data.resolve():
         raise SettingError("--out must be a folder of its own, not that of the photos")
-    team = Team()
-    log = note if team.is_leader else lambda _: None
+    distributed = DistributedContext()
+    log = note if distributed.is_leader else lambda _: None
     plan = plan_run(data, recipe, start, architecture, component or [], keep_labels, relearn, log)
-    earlier = earlier_checkpoint(out, plan.recipe, team)
+    earlier = earlier_checkpoint(out, plan.recipe, distributed)
     taught_by = Weights.load(teacher) if teacher else None
-    trainer = open_trainer(plan.recipe, data, plan.sets, team, earlier, plan.start, taught_by)
-    if team.is_leader:
+    trainer = open_trainer(
+        plan.recipe, data, plan.sets, distributed, earlier, plan.start, taught_by
+    )
+    if distributed.is_leader:
         out.mkdir(parents=True, exist_ok=True)
         if not claim(out):
             raise SettingError(f"another run is writing to {out}")
 
     def detector() -> "Detector":
-        return TrainedDetector(trainer.checkpoint(), plan.sets).in_torch(str(team.device))
+        return TrainedDetector(trainer.checkpoint(), plan.sets).in_torch(str(distributed.device))
 
     state, is_detector = trainer.state, isinstance(plan.recipe, Recipe)
     if earlier:
@@ -82,14 +84,14 @@ def train(
     else:
         assessing = _DRAWING_S + (seconds_to_assess(detector(), plan.sets) if is_detector else 0)
         overhead = min(time.monotonic() - began + assessing, _MOST_OVERHEAD * 60 * minutes)
-        (state.overhead_seconds,) = team.highest(overhead)
-    log(f"training on {team.size} x {team.device.type}")
-    _run(trainer, 60 * minutes - state.overhead_seconds, out, team.is_leader)
-    team.disband()
+        (state.overhead_seconds,) = distributed.highest(overhead)
+    log(f"training on {distributed.size} x {distributed.device.type}")
+    _run(trainer, 60 * minutes - state.overhead_seconds, out, distributed.is_leader)
+    distributed.disband()
     if trainer.stop_requested:
         log("stopped; the same command resumes")
         raise typer.Exit(128 + signal.SIGINT)
-    if not team.is_leader:
+    if not distributed.is_leader:
         return
 
     if isinstance(plan.recipe, Recipe):

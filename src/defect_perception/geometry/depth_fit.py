@@ -20,13 +20,14 @@ class DepthFit(NamedTuple):
     error: float  # 1 sigma, as a share of z, on the near points that the fit did not use.
 
 
-def fit_depth(relative: Floats, nearness: Floats, sigmas: Floats) -> DepthFit | str:
+def fit_depth(relative: Floats, inverse_range: Floats, sigmas: Floats) -> DepthFit | str:
     """The fit, or the reason why there is no good one. Every second point only checks it."""
     near, far = np.flatnonzero(relative >= NEAR_FROM), np.flatnonzero(relative < NEAR_FROM)
     if min(len(near), len(far)) < 2 * _LEAST_POINTS:
         return f"too few {'near' if len(near) < len(far) else 'far'} features"
     (far_x, far_y), (near_x, near_y) = (
-        (np.median(relative[group[::2]]), np.median(nearness[group[::2]])) for group in (far, near)
+        (np.median(relative[group[::2]]), np.median(inverse_range[group[::2]]))
+        for group in (far, near)
     )
     if near_y < _LEAST_CONTRAST * max(far_y, float(np.median(sigmas))):
         return "what the map calls near is not nearer"
@@ -34,15 +35,15 @@ def fit_depth(relative: Floats, nearness: Floats, sigmas: Floats) -> DepthFit | 
     scale = (near_y - far_y) / (near_x - far_x)
     shift = far_y - scale * far_x
     used = np.concatenate([near[::2], far[::2]])
-    x, y = relative[used], nearness[used]
+    x, y = relative[used], inverse_range[used]
     for _ in range(_REWEIGHTINGS):
         fitted = scale * x + shift
         sigma = np.hypot(sigmas[used], _MAP_ERROR * fitted)
         scale, shift = np.polyfit(x, y, 1, w=1 / sigma / (1 + ((y - fitted) / (2 * sigma)) ** 2))
 
-    misses = np.abs(scale * relative + shift - nearness)
+    misses = np.abs(scale * relative + shift - inverse_range)
     near_error, far_error = (
-        float(np.median(misses[group] / np.maximum(nearness[group], sigmas[group])))
+        float(np.median(misses[group] / np.maximum(inverse_range[group], sigmas[group])))
         for group in (near[1::2], far[1::2])
     )
     if not (scale > 0 and near_error <= _MOST_NEAR_ERROR and far_error <= _MOST_FAR_ERROR):

@@ -21,12 +21,12 @@ class Jump(NamedTuple):
     end: float
     metres: float
     offset: Floats  # That all jumps so far add up to.
-    era: int
+    gps_epoch: int
 
     def is_settling(self, stamp: float) -> bool:
         return stamp < self.end + _SETTLE_S
 
-    def doubt_m(self, stamp: float) -> float:
+    def extra_sigma_m(self, stamp: float) -> float:
         """A sigma that covers the other side of the jump."""
         return math.hypot(*self.offset) / 2 if stamp < self.end + _DOUBTED_S else 0.0
 
@@ -59,10 +59,10 @@ class GpsJumps:
         if metres > max(possible, _IN_SIGMAS * sigma_m, _IN_USUAL_SURPRISES * usual):
             self._velocity = None
             last = self.last_by(stamp)
-            offset = surprise + (last.offset if last and last.doubt_m(stamp) else 0)
+            offset = surprise + (last.offset if last and last.extra_sigma_m(stamp) else 0)
             if sigma_m < sigma_before / 2:  # It has got its corrections, and is right now.
                 offset = np.zeros(3)
-            self._jumps.append(Jump(then, stamp, metres, offset, last.era + 1 if last else 1))
+            self._jumps.append(Jump(then, stamp, metres, offset, last.gps_epoch + 1 if last else 1))
 
     def last_by(self, stamp: float) -> Jump | None:
         return next((jump for jump in reversed(self._jumps) if jump.start < stamp), None)

@@ -22,7 +22,7 @@ _POSITION_NOISE_M, _LEVER_ARM_M, _RTK_SIGMA_M = 0.02, 0.1, 0.1
 _MOUNT, _DELAY, _COMPASS, _LEVER_ARM = slice(0, 3), 3, 4, slice(5, 7)
 _PRIORS = np.array([math.radians(30)] * 3 + [0.5, math.radians(2)] + [_LEVER_ARM_M] * 2)
 _CREEP, _CREEP_S = math.radians(0.25), 0.0015  # Features creep alike, which the fit cannot see.
-_FIRST_NEARNESS, _NEARNESS_SIGMA = 1 / 25, 1.0
+_FIRST_INVERSE_RANGE, _INVERSE_RANGE_SIGMA = 1 / 25, 1.0
 _ROUNDS, _OUTLIER_SIGMAS, _SETTLED = 60, 2.0, 0.02
 
 # The positions and the optical frames' rotations that the sensors give for each frame, at a delay.
@@ -107,7 +107,7 @@ def _whitener(times: Floats, noise: float, drift: float, drift_s: float, offset:
 
 
 class _Bundle:
-    """A feature is a ray from the frame that first showed it, and a nearness along that ray."""
+    """A feature is a ray from the frame that first showed it, and an inverse range along that ray."""
 
     def __init__(self, seen: Sightings, places: Floats, turns: Floats) -> None:
         self.places, self.turns, self.miss = places, turns, math.inf
@@ -115,7 +115,7 @@ class _Bundle:
         self._frames, self._rays = seen.frames, seen.rays
         self._anchors = seen.frames[first][self._features]
         self._points = np.column_stack(
-            [seen.rays[first, :2] / seen.rays[first, 2:], np.full(len(first), _FIRST_NEARNESS)]
+            [seen.rays[first, :2] / seen.rays[first, 2:], np.full(len(first), _FIRST_INVERSE_RANGE)]
         )
 
     def rates(self, times: Floats) -> tuple[Floats, Floats]:
@@ -130,9 +130,12 @@ class _Bundle:
     def equations(self, sigma: float) -> tuple[Floats, Floats, Callable[[Floats], None]]:
         """For each frame's turn and shift, without the features; and what applies a step."""
         point, anchor = self._points[self._features], self.turns[self._anchors]
-        nearness, baseline = point[:, 2:], self.places[self._anchors] - self.places[self._frames]
+        inverse_range, baseline = (
+            point[:, 2:],
+            self.places[self._anchors] - self.places[self._frames],
+        )
         ray = (anchor @ np.column_stack([point[:, :2], np.ones(len(point))])[..., None])[..., 0]
-        towards = ray + nearness * baseline
+        towards = ray + inverse_range * baseline
         length = lengths(towards)[:, None]
         direction = towards / length
         misses = direction - (self.turns[self._frames] @ self._rays[..., None])[..., 0]
@@ -140,14 +143,14 @@ class _Bundle:
         weight = (1 + (lengths(misses) / sigma / _OUTLIER_SIGMAS) ** 2) ** -0.5 / sigma
         across = np.eye(3) - direction[:, :, None] * direction[:, None]
         across *= (weight / length[:, 0])[:, None, None]
-        shift = across * nearness[..., None]
+        shift = across * inverse_range[..., None]
 
         count = len(self.places)
         poses = _blocks(np.dstack([across @ _cross(towards), -shift]), self._frames, count)
         poses += _blocks(np.dstack([-across @ _cross(ray), shift]), self._anchors, count)
         of_point = across @ np.dstack([anchor[..., :2], baseline])
         points = _blocks(of_point, self._features, len(self._points))
-        own = np.tile(np.diag([1e-6, 1e-6, _NEARNESS_SIGMA**-2]), (len(self._points), 1, 1))
+        own = np.tile(np.diag([1e-6, 1e-6, _INVERSE_RANGE_SIGMA**-2]), (len(self._points), 1, 1))
         np.add.at(own, self._features, of_point.transpose(0, 2, 1) @ of_point)
         inverse = _blocks(np.linalg.inv(own), np.arange(len(own)), len(own))
         residuals, coupling = (misses * weight[:, None]).ravel(), poses.T @ points

@@ -29,7 +29,7 @@ class PosedImage(NamedTuple):
 
 class Triangulated(NamedTuple):
     points: Floats  # In the pixels of the later image.
-    nearness: Floats  # 1 / z
+    inverse_range: Floats  # 1 / z
     baselines: Floats  # Across each ray.
 
 
@@ -39,16 +39,18 @@ def triangulate_features(points: Floats, now: PosedImage, before: PosedImage) ->
     rays = now.camera.rays(points, size)
     turn = before.rotation.T @ now.rotation
     directions = rays / rays[:, 2:] @ turn.T  # In the earlier camera, a point is at
-    baseline = (now.origin - before.origin) @ before.rotation  # direction + nearness * baseline.
+    baseline = (
+        now.origin - before.origin
+    ) @ before.rotation  # direction + inverse_range * baseline.
 
     matches, is_sure = _best_matches(points, directions, baseline, now, before)
     seen = before.camera.rays(matches, size)
     across_direction, across_baseline = np.cross(seen, directions), np.cross(seen, baseline)
     baselines = lengths(across_baseline).clip(min=1e-6)
-    nearness = -dots(across_direction, across_baseline) / baselines**2
-    miss = lengths(across_direction + nearness[:, None] * across_baseline)
+    inverse_range = -dots(across_direction, across_baseline) / baselines**2
+    miss = lengths(across_direction + inverse_range[:, None] * across_baseline)
     keep = is_sure & (miss < _MOST_MISS) & (baselines > _LEAST_BASELINE_M)
-    return Triangulated(points[keep], nearness[keep], baselines[keep])
+    return Triangulated(points[keep], inverse_range[keep], baselines[keep])
 
 
 def _best_matches(

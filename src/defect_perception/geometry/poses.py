@@ -52,9 +52,9 @@ class CameraPose:
     rotation: Floats  # From the optical frame to ENU at `place`.
     offset: Floats  # From the GPS to the camera, in that ENU.
     sigma_m: tuple[float, float] | None = None
-    position_doubt_m: float = 0.0  # These two grow with the gap between the samples.
-    angle_doubt: float = 0.0
-    era: int = 0  # Counts the GPS's jumps.
+    position_sigma_m: float = 0.0  # These two grow with the gap between the samples.
+    angle_sigma: float = 0.0
+    gps_epoch: int = 0  # Counts the GPS's jumps.
 
     def in_world(self, world: WorldFrame) -> tuple[Floats, Floats]:
         """The camera's position, and the rotation from its optical frame."""
@@ -193,24 +193,24 @@ class PoseHistory:
             jump = self._jumps.last_by(stamp)
         if jump and jump.is_settling(stamp):
             return "the GPS position jumped"
-        fix, fix_doubt = samples.pop("fix")
+        fix, fix_sigma = samples.pop("fix")
         turns = {topic: rotations.from_quaternion(xyzw) for topic, (xyzw, _) in samples.items()}
         body = turns.get("imu", np.eye(3))
         mount = turns.get("gimbal", body)
         if "gimbal" in turns and self._settings.gimbal_frame == "heading":
             mount = rotations.yaw_only(body) @ mount
         latitude, longitude, height, sigma, sigma_up = fix.tolist()
-        if jump and (doubt_m := jump.doubt_m(stamp)):
+        if jump and (extra_sigma_m := jump.extra_sigma_m(stamp)):
             stated = self.usual_sigma_m if math.isnan(sigma) else fix[3:]
-            sigma, sigma_up = np.hypot(stated, doubt_m).tolist()
+            sigma, sigma_up = np.hypot(stated, extra_sigma_m).tolist()
         return CameraPose(
             place=Geodetic(latitude, longitude, height),
             rotation=mount @ self._optical_to_mount,
             offset=body @ self._lever_arm,
             sigma_m=None if math.isnan(sigma) else (sigma, sigma_up),
-            position_doubt_m=_ACCELERATION * fix_doubt,
-            angle_doubt=_TURN_ACCELERATION * max(doubt for _, doubt in samples.values()),
-            era=jump.era if jump else 0,
+            position_sigma_m=_ACCELERATION * fix_sigma,
+            angle_sigma=_TURN_ACCELERATION * max(doubt for _, doubt in samples.values()),
+            gps_epoch=jump.gps_epoch if jump else 0,
         )
 
     def _needed(self) -> dict[str, _Series]:

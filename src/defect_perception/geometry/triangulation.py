@@ -50,7 +50,7 @@ class View(NamedTuple):
     gps_sigma: tuple[float, float]  # Horizontal and vertical.
     up: Floats
     is_still: bool = False
-    era: int = 0  # Views from either side of a GPS jump do not fit together.
+    gps_epoch: int = 0  # Views from either side of a GPS jump do not fit together.
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,5 +33,5 @@ class DepthEstimator:
                 raise ModelError(f"{self.model.name} gave a depth that is not finite")
             scale = max(self._size) / max(picture.size)
             size = [max(1, round(side * scale)) for side in picture.size]
-            nearness = cv2.resize(raw, size)
-            return cv2.normalize(nearness, nearness, 0, 1, cv2.NORM_MINMAX).clip(0, 1)
+            inverse_range = cv2.resize(raw, size)
+            return cv2.normalize(inverse_range, inverse_range, 0, 1, cv2.NORM_MINMAX).clip(0, 1)

@@ -21,7 +21,7 @@ from defect_perception.timing import StageTimer
 THRESHOLDS_ONLY = 1.0  # As a `min_score`, it lowers none of the card's thresholds.
 
 
-class Look(NamedTuple):
+class CropResult(NamedTuple):
     view: Letterbox
     found: Detections  # In the frame's pixels, and also what is well under the thresholds.
 
@@ -65,7 +65,7 @@ class Detector:
     def _passing(self, found: Detections, min_score: float) -> Detections:
         return found[found.scores >= np.minimum(self._thresholds[found.labels], min_score)]
 
-    def look_at_frame(self, picture: Picture, min_score: float) -> Look:
+    def look_at_frame(self, picture: Picture, min_score: float) -> CropResult:
         with self.timer.stage("decode"):
             whole = Letterbox.fit(picture.size, self.canvas)
             picture = DecodedOnce.of(picture)
@@ -81,7 +81,7 @@ class Detector:
 
     def look_at_crops(
         self, pixels: Pixels, crops: Sequence[Letterbox], min_score: float
-    ) -> list[Look]:
+    ) -> list[CropResult]:
         """One run for crops that share the input, from the frame that was looked at last."""
         self.backend.inputs["image"].fill(PADDING)
         for crop in crops:
@@ -119,6 +119,6 @@ class Detector:
         found = Detections(boxes, scores, labels.astype(np.intp), self.model.card.labels)
         return self._passing(found, min(min_score, HAS_A_VOTE))
 
-    def _look(self, on_canvas: Detections, view: Letterbox) -> Look:
+    def _look(self, on_canvas: Detections, view: Letterbox) -> CropResult:
         found = replace(on_canvas, boxes=view.to_frame(on_canvas.boxes))
-        return Look(view, suppress(found.with_an_area(), self.model.card.suppression))
+        return CropResult(view, suppress(found.with_an_area(), self.model.card.suppression))

@@ -25,7 +25,7 @@ from defect_perception.inference.model_store import (
 from defect_perception.inference.nms import suppress
 from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.zoom.exhaustive import Zoom
-from defect_perception.inference.zoom.turns import Turns
+from defect_perception.inference.zoom.scheduler import CropScheduler
 from defect_perception.pictures import DecodedOnce
 from defect_perception.settings import OFF, NodeSettings, Settings
 from defect_perception.timing import StageTimer
@@ -41,7 +41,7 @@ class Models:
         settings: Settings,
         log: Callable[[str], None],
         depth_aside: bool = False,
-        is_spare: bool = False,
+        is_extra_worker: bool = False,
     ) -> None:
         """Depth that no detector waits for keeps to its caller's thread with `depth_aside`, and
         is left out of a spare copy.
@@ -72,7 +72,7 @@ class Models:
 
         self.depth: DepthEstimator | None = None
         in_step = {card.depth_model for card in cards if card.depth_model}
-        if settings.depth != OFF and (in_step or not is_spare):
+        if settings.depth != OFF and (in_step or not is_extra_worker):
             model = load_depth_model(settings.depth)
             threads = 1 if depth_aside and not in_step else settings.threads
             self.depth = DepthEstimator(model, opened(model, threads))
@@ -86,9 +86,9 @@ class Models:
             log("gpu_frame needs TensorRT; frames are resized on the CPU")
         self.timer: StageTimer = self.main.timer
         self.zoom = Zoom(self.main, self.reader) if settings.zoom != OFF else None
-        self._turns = None
+        self._scheduler = None
         if self.zoom and isinstance(settings, NodeSettings):
-            self._turns = Turns(self.zoom, settings.zoom_share)
+            self._scheduler = CropScheduler(self.zoom, settings.zoom_share)
 
     @property
     def main(self) -> Detector:
@@ -113,8 +113,8 @@ class Models:
 
     def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
         picture = DecodedOnce.of(picture)
-        if self._turns:
-            found = self._turns.detect(picture, time.monotonic())
+        if self._scheduler:
+            found = self._scheduler.detect(picture, time.monotonic())
         else:
             found = (self.zoom or self.main).detect(picture, min_score)
         for other in self.detectors[1:]:
@@ -124,12 +124,12 @@ class Models:
 
     @property
     def looks_closely(self) -> bool:
-        return self._turns.keeps_up if self._turns else self.zoom is not None
+        return self._scheduler.keeps_up if self._scheduler else self.zoom is not None
 
     def look_closer(self) -> None:
         """Live, once the frame has been answered."""
-        if self._turns:
-            self._turns.look_closer(time.monotonic())
+        if self._scheduler:
+            self._scheduler.look_closer(time.monotonic())
 
     def hardware(self, detections: Detections) -> Detections:
         is_hardware = (~self._is_alerted & ~self._is_crew)[detections.labels]

@@ -11,7 +11,7 @@ from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
-from defect_perception.inspection.towers import Whereabouts
+from defect_perception.inspection.towers import TowerAssignment
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Alert:
     merged_into: str | None = None
     may_repeat: str | None = None  # An earlier alert that may be of the same defect.
     kind: Literal["defect", "crew"] = "defect"
-    whereabouts: Whereabouts | None = None  # Given a list of towers.
+    assignment: TowerAssignment | None = None  # Given a list of towers.
     damage: Damage | None = None  # Of a broken insulator, if its string was read.
     recorded: bool = True
     is_old: bool = False  # From before a reboot, and only repeated for the map.
@@ -75,8 +75,8 @@ class Alert:
                 coordinates.append(round(height, 2))
             elif geotag.datum == "takeoff":
                 properties["above_takeoff_m"] = round(height, 2)
-        if self.whereabouts:
-            properties |= self.whereabouts.properties()
+        if self.assignment:
+            properties |= self.assignment.properties()
         properties |= {
             "method": geotag.method if geotag else "none",
             "views": self.views,

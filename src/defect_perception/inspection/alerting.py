@@ -14,7 +14,7 @@ from defect_perception.inspection.crew import CrewWatch
 from defect_perception.inspection.defect_map import Defect, DefectMap
 from defect_perception.inspection.metric_depth import MetricDepth
 from defect_perception.inspection.observation import Observation
-from defect_perception.inspection.towers import SIGHT_M, UNKNOWN, Towers, Whereabouts
+from defect_perception.inspection.towers import SIGHT_M, UNKNOWN, TowerAssignment, Towers
 from defect_perception.inspection.track import Track
 from defect_perception.inspection.tracker import Tracker
 from defect_perception.settings import Settings
@@ -175,10 +175,10 @@ class Alerting:
             return
         picture = _take_evidence(defect)
         if told and not is_news:
-            geotag, whereabouts = told.geotag, told.whereabouts
+            geotag, assignment = told.geotag, told.assignment
         else:
             geotag = self._geotag(defect)
-            whereabouts = self._tower_of(defect, geotag)
+            assignment = self._tower_of(defect, geotag)
         alert = Alert(
             inspection=self.inspection_id,
             number=defect.number,
@@ -188,7 +188,7 @@ class Alerting:
             score=defect.shown.score,
             views=views,
             geotag=geotag,
-            whereabouts=whereabouts,
+            assignment=assignment,
             source=defect.shown.source,
             box=defect.shown.box,
             first_seen=defect.first_seen,
@@ -208,17 +208,17 @@ class Alerting:
         first = defect.estimates[0]
         return Geotag(place, self.datum, covariance, defect.located, first.size_m, first.method)
 
-    def _tower_of(self, defect: Defect, geotag: Geotag | None) -> Whereabouts | None:
+    def _tower_of(self, defect: Defect, geotag: Geotag | None) -> TowerAssignment | None:
         if not self._towers:
             return None
         if geotag:
-            return self._towers.whereabouts(geotag.place, error_radii(geotag.covariance_enu)[0])
+            return self._towers.assignment(geotag.place, error_radii(geotag.covariance_enu)[0])
         if self.world and (view := defect.tracks[-1].last_view):
             eye = self.world.place_of(view.origin)
             ray = view.ray @ self.world.axes_at(eye)
-            return Whereabouts(UNKNOWN, possible=self._towers.along(eye, ray))
+            return TowerAssignment(UNKNOWN, possible=self._towers.along(eye, ray))
         near = self._towers.near(self.last_place, SIGHT_M)[0] if self.last_place else []
-        return Whereabouts(UNKNOWN, possible=near)
+        return TowerAssignment(UNKNOWN, possible=near)
 
     def _sent(self) -> list[Alert]:
         alerts, self._outbox = self._outbox, []

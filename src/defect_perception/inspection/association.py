@@ -14,14 +14,14 @@ from defect_perception.inspection.track import Track
 _LOG_SIZE_SIGMA = 0.45
 _SHARE_OF_BOX = 0.2
 _TURN_DRIFT, _MOST_TURN_DRIFT = math.radians(0.3), math.radians(1.0)  # A second, and in all.
-_NEARNESS_DOUBT = 0.07
+_INVERSE_RANGE_SIGMA = 0.07
 _LONGEST_IMAGE_GAP_S = 2.0
 _SAME_PHOTO_SHARE = 0.02
 
 
 class RayFit(NamedTuple):
     cost: Floats
-    nearness: Floats  # What the pair would make of 1 / range from the new view,
+    inverse_range: Floats  # What the pair would make of 1 / range from the new view,
     variance: Floats  # and how sure it would be.
 
 
@@ -32,7 +32,7 @@ def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> 
     """
     last = [track.last_view for track in tracks if track.last_view]
     times, origins, rays, sizes, sigmas, jitters, *_ = map(np.array, zip(*last, strict=True))
-    prior, prior_variance = np.array([track.nearness for track in tracks]).T[:, :, None]
+    prior, prior_variance = np.array([track.inverse_range for track in tracks]).T[:, :, None]
     new_rays = np.array([view.ray for view in views])
     new_sizes, new_sigmas = np.array([(view.angular_size, view.angle_sigma) for view in views]).T
     now = views[0]
@@ -42,21 +42,25 @@ def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> 
     noise += (jitters**2 + now.position_sigma**2) * prior[:, 0] ** 2
     noise = noise[:, None] + new_sigmas**2
 
-    # From the new view the point lies along ray + nearness * baseline.
+    # From the new view the point lies along ray + inverse_range * baseline.
     baselines = origins - now.origin
     ray_along, baseline_along = rays @ new_rays.T, baselines @ new_rays.T
     baseline_across = dots(baselines, baselines)[:, None] - baseline_along**2
     mixed = dots(rays, baselines)[:, None] - ray_along * baseline_along
     variance = 1 / (baseline_across / noise + 1 / prior_variance)
-    nearness = variance * (prior / prior_variance - mixed / noise)
-    nearness = nearness.clip(is_still / MAX_RANGE_M, 1 / MIN_RANGE_M)
+    inverse_range = variance * (prior / prior_variance - mixed / noise)
+    inverse_range = inverse_range.clip(is_still / MAX_RANGE_M, 1 / MIN_RANGE_M)
 
-    range_ratio = lengths(rays[:, None] + nearness[..., None] * baselines[:, None]).clip(min=1e-6)
-    cosine = (ray_along + nearness * baseline_along) / range_ratio
-    cost = 2 * (1 - cosine) / noise + (nearness - prior) ** 2 / prior_variance
+    range_ratio = lengths(rays[:, None] + inverse_range[..., None] * baselines[:, None]).clip(
+        min=1e-6
+    )
+    cosine = (ray_along + inverse_range * baseline_along) / range_ratio
+    cost = 2 * (1 - cosine) / noise + (inverse_range - prior) ** 2 / prior_variance
     cost += (np.log(new_sizes * range_ratio / sizes[:, None]) / _LOG_SIZE_SIGMA) ** 2
-    nearness /= range_ratio
-    return RayFit(cost, nearness, variance / range_ratio**2 + (_NEARNESS_DOUBT * nearness) ** 2)
+    inverse_range /= range_ratio
+    return RayFit(
+        cost, inverse_range, variance / range_ratio**2 + (_INVERSE_RANGE_SIGMA * inverse_range) ** 2
+    )
 
 
 def fit_in_image(tracks: Sequence[Track], seen: Observation) -> Floats:

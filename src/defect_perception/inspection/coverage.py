@@ -9,7 +9,7 @@ from defect_perception.arrays import Floats, lengths
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import CameraPose
-from defect_perception.inspection.glance import Glance
+from defect_perception.inspection.image_quality import ImageQuality
 from defect_perception.inspection.observation import Observation
 from defect_perception.inspection.towers import SIGHT_M, Towers, is_steep, passes
 from defect_perception.settings import Settings
@@ -38,27 +38,29 @@ class Coverage:
 
     def observe(self, seen: Observation, camera: Camera, pose: CameraPose) -> None:
         names, offsets = self.towers.near(pose.place, SIGHT_M)
-        glances = seen.context.glances
-        if not (names and glances):
+        qualities = seen.context.qualities
+        if not (names and qualities):
             return
         focal_px = camera.resized(seen.size).matrix[0, 0]
         ranges = lengths(offsets).clip(min=_NEAREST_M)
         for name, offset, range_m in zip(names, offsets, ranges, strict=True):
             if _is_in_view(offset, camera, pose):
-                fault = self._fault(glances[0], _DISC_M * focal_px / range_m)
+                fault = self._fault(qualities[0], _DISC_M * focal_px / range_m)
                 # Hardware counts for the tower that it is on, which is settled below.
                 self._note(name, fault or _NO_HARDWARE)
-        for glance in glances:
-            corners = np.reshape(glance.box, (2, 2))
+        for quality in qualities:
+            corners = np.reshape(quality.box, (2, 2))
             ray = pose.rotation @ camera.rays(corners.mean(axis=0)[None], seen.size)[0]
             hits = passes(ray, offsets)
-            if glance.is_hardware and any(hits):
+            if quality.is_hardware and any(hits):
                 row = hits.index(True)
                 range_m = ranges[row] / max(math.hypot(*ray[:2]), 0.3)
                 disc_px = min(_DISC_M * focal_px / range_m, np.ptp(corners, axis=0).min())
                 if is_steep(ray):  # Then the distance on the ground says little.
                     disc_px = min(disc_px, math.dist(*corners) / _STRING_IN_DISCS)
-                self._note(names[row], self._fault(glance, disc_px) or self._good(names[row], seen))
+                self._note(
+                    names[row], self._fault(quality, disc_px) or self._good(names[row], seen)
+                )
 
     def fly_by(self, place: Geodetic) -> None:
         names, offsets = self.towers.near(place, SIGHT_M)
@@ -79,12 +81,12 @@ class Coverage:
             name: better(how, self.seen.get(name)) for name, how in seen.items()
         }
 
-    def _fault(self, glance: Glance, disc_px: float) -> str:
-        if disc_px * glance.scale < self._settings.least_disc_px:
+    def _fault(self, quality: ImageQuality, disc_px: float) -> str:
+        if disc_px * quality.scale < self._settings.least_disc_px:
             return _TOO_FAR
-        if not glance.is_well_exposed:
+        if not quality.is_well_exposed:
             return _BADLY_EXPOSED
-        return _BLURRED if glance.blur_px > _MOST_BLUR * disc_px else ""
+        return _BLURRED if quality.blur_px > _MOST_BLUR * disc_px else ""
 
     def _good(self, name: str, seen: Observation) -> str:
         if seen.is_still or self.seen.get(name) == WELL:

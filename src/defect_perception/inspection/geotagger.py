@@ -10,11 +10,11 @@ import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
-from defect_perception.geometry import agreement
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.lens import Lens
 from defect_perception.geometry.parallax import PosedImage
+from defect_perception.geometry.pose_consistency import EVERY_S, IMAGE_PX, PoseConsistencyCheck
 from defect_perception.geometry.poses import (
     TIME_JUMP_S,
     BodyAttitude,
@@ -29,9 +29,9 @@ from defect_perception.inspection.alerting import Alerting
 from defect_perception.inspection.assets import read_towers
 from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.inspection.coverage import Coverage
-from defect_perception.inspection.dating import Dating
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
 from defect_perception.inspection.towers import Towers
+from defect_perception.inspection.utc_clock import UtcClock
 from defect_perception.pictures import grey_copy
 from defect_perception.settings import Settings
 
@@ -55,8 +55,8 @@ class Geotagger:
         self.poses = PoseHistory(settings)
         self.calibrated = calibration_in(settings)
         self.lens = Lens(self.calibrated)
-        self.agreement = agreement.Agreement()
-        self.dating = Dating()
+        self.consistency = PoseConsistencyCheck()
+        self.clock = UtcClock()
         assets = Path(settings.assets).expanduser()
         towers = Towers(read_towers(assets)) if settings.assets else None
         self.coverage = Coverage(towers, settings) if towers else None
@@ -75,7 +75,7 @@ class Geotagger:
     @property
     def doubt(self) -> str:
         """What is amiss with the positions that are given."""
-        if self.agreement.is_suspect:
+        if self.consistency.is_suspect:
             return _DISAGREED
         return _HEADING_DISAGREES if self.alerting.heading.misfit else ""
 
@@ -104,8 +104,8 @@ class Geotagger:
         seen.has_stale_stamp = step == 0
         if frame.stamp and frame.fix_stamp:
             seen.lag_s = frame.fix_stamp - frame.stamp - max(self._settings.time_offset_s, 0)
-        if self.poses.is_in_use and seen.time - self._checked_at >= agreement.EVERY_S:
-            seen.grey, self._checked_at = grey_copy(frame.picture, agreement.IMAGE_PX), seen.time
+        if self.poses.is_in_use and seen.time - self._checked_at >= EVERY_S:
+            seen.grey, self._checked_at = grey_copy(frame.picture, IMAGE_PX), seen.time
         self._waiting.append(seen)
         while self._waiting and self._is_due(self._waiting[0]):
             alerts += self._release()
@@ -160,7 +160,7 @@ class Geotagger:
     def _observation(self, frame: Frame, defects: Detections, step: float) -> Observation:
         self._time += step
         self.frames += 1
-        utc = self.dating.utc_of(frame.stamp) if frame.stamp_is_utc else None
+        utc = self.clock.utc_of(frame.stamp) if frame.stamp_is_utc else None
         size, source = frame.picture.size, frame.source
         seen = Observation(defects, size, source, frame.stamp, utc, self.frames, self._time)
         held = sum(waiting.picture is not None for waiting in self._waiting)
@@ -198,14 +198,14 @@ class Geotagger:
             return self._unplaced(seen, pose if isinstance(pose, str) else str(camera))
         if seen.grey is not None and world:
             image = PosedImage(seen.grey, camera, *pose.in_world(world), seen.time)
-            self.agreement.add(image, pose.angle_doubt)
-            if self.agreement.is_lost:
-                alerts = self.alerting.distrust_since(self.agreement.sound_until)
-        if self.agreement.is_frozen:
+            self.consistency.add(image, pose.angle_sigma)
+            if self.consistency.is_lost:
+                alerts = self.alerting.distrust_since(self.consistency.sound_until)
+        if self.consistency.is_frozen:
             return alerts + self._unplaced(seen, FROZEN)
-        if self.agreement.is_lost:
+        if self.consistency.is_lost:
             return alerts + self._unplaced(seen, VIEWS_DISAGREE)
-        if self.agreement.is_suspect:
+        if self.consistency.is_suspect:
             sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
             pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))
         if len(seen.defects) and world:

@@ -44,11 +44,13 @@ class MetricDepth:
         size = self.metres.shape[::-1]
         corners = box_shares.reshape(2, 2) * size
         (x1, y1), (x2, y2) = np.floor(corners[0]).astype(int), np.ceil(corners[1]).astype(int)
-        nearness = np.percentile(1 / self.metres[y1:y2, x1:x2], _OBJECT_PERCENTILE)
+        inverse_range = np.percentile(1 / self.metres[y1:y2, x1:x2], _OBJECT_PERCENTILE)
         # The map has missed it, and shows what is behind.
-        if nearness * self.hardware_within_m < 1:
+        if inverse_range * self.hardware_within_m < 1:
             return None
-        distance = 1 / float(nearness * self.camera.rays(corners.mean(axis=0)[None], size)[0, 2])
+        distance = 1 / float(
+            inverse_range * self.camera.rays(corners.mean(axis=0)[None], size)[0, 2]
+        )
         return distance, distance * math.hypot(
             self.error, self.error_per_m * distance, _IN_A_BOX_ERROR
         )
@@ -61,7 +63,7 @@ class DepthScaler:
         self._world: WorldFrame | None = None
         self._waiting: deque[tuple[float, Camera, Pixels, DepthMap]] = deque()
         self._earlier: deque[PosedImage] = deque(maxlen=_KEPT_IMAGES)
-        self._era = 0
+        self._gps_epoch = 0
 
     def add(self, frame: Frame, camera: Camera | str, relative: DepthMap) -> None:
         if not (frame.stamp and self._poses.is_in_use):
@@ -89,15 +91,15 @@ class DepthScaler:
         return maps
 
     def _scale(self, now: PosedImage, pose: CameraPose, relative: DepthMap) -> MetricDepth | str:
-        if pose.era != self._era:  # The GPS's jump would count as baseline.
-            self._era = pose.era
+        if pose.gps_epoch != self._gps_epoch:  # The GPS's jump would count as baseline.
+            self._gps_epoch = pose.gps_epoch
             self._earlier.clear()
         if (before := self._partner_of(now)) is None:
             return "the aircraft has not moved far enough"
         age = now.stamp - before.stamp
         gps_sigma = pose.sigma_m[0] if pose.sigma_m else self._gps_error_m
         wander = gps_wander_m(gps_sigma, age)
-        scale_error = math.hypot(wander, _POSITION_ERROR_M, pose.position_doubt_m) / math.dist(
+        scale_error = math.hypot(wander, _POSITION_ERROR_M, pose.position_sigma_m) / math.dist(
             now.origin, before.origin
         )
         if scale_error > _MOST_SCALE_ERROR:
@@ -107,10 +109,10 @@ class DepthScaler:
         in_front: Pixels = cv2.resize(cv2.dilate(relative, np.ones((3, 3))), now.grey.shape[::-1])
         if not len(corners := _corners(now.grey, in_front)):
             return "the frame has no features"
-        points, nearness, baselines = triangulate_features(corners, now, before)
+        points, inverse_range, baselines = triangulate_features(corners, now, before)
         x, y = points.astype(int).T
-        sigmas = math.hypot(_TURN_ERROR, _TURN_DRIFT * age, pose.angle_doubt) / baselines
-        fit = fit_depth(in_front[y, x], nearness, sigmas)
+        sigmas = math.hypot(_TURN_ERROR, _TURN_DRIFT * age, pose.angle_sigma) / baselines
+        fit = fit_depth(in_front[y, x], inverse_range, sigmas)
         if isinstance(fit, str):
             return fit
         error_per_m, fitted = float(np.median(sigmas)), fit.scale * relative + fit.shift

@@ -14,7 +14,7 @@ from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.geometry.triangulation import View
-from defect_perception.inspection.glance import Glance
+from defect_perception.inspection.image_quality import ImageQuality
 
 # 1-sigma errors that differ from one view to the next. Stills are seconds apart and their tags
 # are coarse, so much of what a stream's frames share is independent between them.
@@ -29,7 +29,7 @@ class Context(NamedTuple):
 
     crew: Detections | None = None  # What is amiss with people.
     everything: Detections | None = None  # With the components.
-    glances: Sequence[Glance] = ()
+    qualities: Sequence[ImageQuality] = ()
 
 
 NO_CONTEXT = Context()
@@ -66,11 +66,11 @@ class Observation:
         gps_sigma = pose.sigma_m or (gps_error_m, 2 * gps_error_m)
         angle = _STILL_ANGLE if self.is_still else _STREAM_ANGLE
         position = _STREAM_POSITION_M + self.is_still * _STILL_SHARE_OF_GPS * gps_sigma[0]
-        position = math.hypot(position, pose.position_doubt_m)
+        position = math.hypot(position, pose.position_sigma_m)
         # A box that the frame's edge cuts has its centre in the wrong place.
         room = np.minimum(boxes[:, :2], self.size - boxes[:, 2:]).min(axis=1)
         of_box = sizes * np.where(room < _EDGE_PX, 0.5, _SHARE_OF_BOX)
-        sigmas = np.hypot(math.hypot(angle, pose.angle_doubt), of_box)
+        sigmas = np.hypot(math.hypot(angle, pose.angle_sigma), of_box)
         in_world = rays @ rotation.T
         self.views = [
             View(
@@ -83,7 +83,7 @@ class Observation:
                 gps_sigma,
                 up,
                 self.is_still,
-                pose.era,
+                pose.gps_epoch,
             )
             for ray, size, sigma in zip(in_world, sizes.tolist(), sigmas.tolist(), strict=True)
         ]

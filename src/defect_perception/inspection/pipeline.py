@@ -16,7 +16,7 @@ from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.models import Models
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.geotagger import VIEWS_DISAGREE, Geotagger
-from defect_perception.inspection.glance import Glance, glances_at
+from defect_perception.inspection.image_quality import ImageQuality, image_qualities
 from defect_perception.inspection.metric_depth import DepthScaler, MetricDepth
 from defect_perception.inspection.observation import Context
 from defect_perception.settings import Settings
@@ -38,7 +38,7 @@ class Analysis(NamedTuple):
     """What a frame's pixels say, whatever the frames before it were."""
 
     found: Detections
-    glances: Sequence[Glance] = ()
+    qualities: Sequence[ImageQuality] = ()
     depth: DepthMap | None = None  # If a detector has needed it.
 
 
@@ -63,14 +63,14 @@ class Pipeline:
         if isinstance(reading, Camera | FieldOfView):
             self.geotagger.lens.add(reading)
         elif isinstance(reading, GpsTime):
-            self.geotagger.dating.add(reading)
+            self.geotagger.clock.add(reading)
         elif reading is not None:
             self.geotagger.add_pose(reading)
 
     def detect(self, frame: Frame) -> Detections:
         return self.models.detect(frame.picture)
 
-    def glance(self, frame: Frame, detections: Detections) -> list[Glance]:
+    def quality(self, frame: Frame, detections: Detections) -> list[ImageQuality]:
         """Only coverage needs this. It may be called from any thread."""
         if not self.geotagger.coverage:
             return []
@@ -81,16 +81,16 @@ class Pipeline:
             else Letterbox.fit(frame.picture.size, models.main.canvas).scale
         )
         hardware = models.hardware(detections).boxes.tolist()
-        return glances_at(frame.picture, hardware, min(scale, 1.0))
+        return image_qualities(frame.picture, hardware, min(scale, 1.0))
 
     def geotag(
-        self, frame: Frame, detections: Detections, glances: Sequence[Glance] = ()
+        self, frame: Frame, detections: Detections, qualities: Sequence[ImageQuality] = ()
     ) -> list[Alert]:
         """The alerts and revisions that are now due."""
         with self.models.timer.stage("geotag"):
             defects, crew = self.models.alertable(detections)
             everything = Detections.chained([defects, self.models.hardware(detections)])
-            context = Context(crew, everything, glances)
+            context = Context(crew, everything, qualities)
             if isinstance(frame, Photo):
                 alerting = self.geotagger.alerting
                 alerting.datum = frame.datum
@@ -128,6 +128,6 @@ class Pipeline:
         return maps
 
     def _camera_of(self, frame: Frame) -> Camera | str:
-        if self.geotagger.agreement.is_lost:
+        if self.geotagger.consistency.is_lost:
             return VIEWS_DISAGREE
         return self.geotagger.lens.at(frame.stamp, frame.picture.size)

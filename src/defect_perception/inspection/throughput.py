@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 from defect_perception.frame import Frame, Pixels
 from defect_perception.inference.letterbox import Letterbox
-from defect_perception.inspection.lanes import Lanes
+from defect_perception.inspection.worker_pool import WorkerPool
 from defect_perception.pictures import CompressedPicture, as_jpeg
 from defect_perception.settings import Settings
 
 
 class Throughput(NamedTuple):
     photo_ms: float  # With all cores.
-    network_ms: float  # This and the next: alone, in one lane.
+    network_ms: float  # This and the next: alone, in one worker.
     decoding_ms: float
 
 
 def measure_photos(settings: Settings, photos: Sequence[Pixels], count: int) -> Throughput:
     jpegs = [as_jpeg(pixels) for pixels in photos]
-    lanes = Lanes(settings, lambda _: None, count)
-    detector, picture = lanes.pipeline.models.main, CompressedPicture(jpegs[0], upright=True)
+    workers = WorkerPool(settings, lambda _: None, count)
+    detector, picture = workers.pipeline.models.main, CompressedPicture(jpegs[0], upright=True)
     size = (
         picture.size
         if settings.zoom == "on"
@@ -35,7 +35,7 @@ def measure_photos(settings: Settings, photos: Sequence[Pixels], count: int) -> 
     )
     frames = (Frame(CompressedPicture(jpeg, upright=True)) for jpeg in islice(cycle(jpegs), count))
     started = time.perf_counter()
-    for _, job in lanes.ahead(frames, 1.0, lambda _: None):
+    for _, job in workers.ahead(frames, 1.0, lambda _: None):
         assert job
         job.result()
     photo_s = (time.perf_counter() - started) / count

@@ -17,7 +17,7 @@ SIGHT_M = 120.0
 _LONGEST_SPAN_M, _NEIGHBOURS = 1500.0, 12
 
 
-class Whereabouts(NamedTuple):
+class TowerAssignment(NamedTuple):
     name: str  # A tower's, "A to B", or UNKNOWN.
     span: Sequence[str] = ()
     possible: Sequence[str] = ()  # Where it cannot tell: the towers that it may be on.
@@ -43,14 +43,18 @@ class Towers:
         offsets = (self._tree.data[rows] - origin) @ axes[:, :2]
         return [self.listed[row].name for row in rows], offsets
 
-    def whereabouts(self, place: Geodetic, error_m: float) -> Whereabouts:
+    def assignment(self, place: Geodetic, error_m: float) -> TowerAssignment:
         names, offsets = self.near(place, _LONGEST_SPAN_M)
         distances = lengths(offsets)
         # Another tower is ruled out if no place within the error is nearer to it.
         is_possible = distances <= min(REACH_M + error_m, distances.min(initial=1e9) + 2 * error_m)
         if possible := names[: is_possible.sum()]:
             is_sure = len(possible) == 1 and max(distances[0], error_m) <= REACH_M
-            return Whereabouts(names[0]) if is_sure else Whereabouts(UNKNOWN, possible=possible)
+            return (
+                TowerAssignment(names[0])
+                if is_sure
+                else TowerAssignment(UNKNOWN, possible=possible)
+            )
         spans = [
             sorted((names[first], names[second]))
             for first, second in combinations(range(len(names)), 2)
@@ -58,8 +62,8 @@ class Towers:
             and _are_neighbours(offsets, first, second)
         ]
         if len(spans) == 1:
-            return Whereabouts(" to ".join(spans[0]), span=spans[0])
-        return Whereabouts(UNKNOWN)
+            return TowerAssignment(" to ".join(spans[0]), span=spans[0])
+        return TowerAssignment(UNKNOWN)
 
     def along(self, eye: Geodetic, ray_enu: Floats) -> list[str]:
         """The towers that a ray passes, the nearest first."""

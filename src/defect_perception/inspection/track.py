@@ -28,7 +28,7 @@ _AWAITING_DEPTH, _MOST_RANGES = 150, 9  # Sightings: a slow model takes seconds.
 _SURE_SCORE, _LIKELY_SCORE = 0.75, 0.6
 _DOUBTFUL_S = 2.0  # How long one that is never likely must stay.
 _RESOLVE_AT_GROWTH = 1.5
-_PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA = 1 / 15, 1 / 10  # Nearness is 1 / range in metres.
+_PRIOR_INVERSE_RANGE, _PRIOR_INVERSE_RANGE_SIGMA = 1 / 15, 1 / 10  # In 1 / m.
 
 
 class Sighting(NamedTuple):
@@ -62,7 +62,10 @@ class Track:
         self.box: Floats = np.zeros(4)
         self.velocity: Floats = np.zeros(2)  # Pixels a second.
         self.last_view: View | None = None
-        self.nearness = _PRIOR_NEARNESS, _PRIOR_NEARNESS_SIGMA**2  # Along it: mean and variance.
+        self.inverse_range = (
+            _PRIOR_INVERSE_RANGE,
+            _PRIOR_INVERSE_RANGE_SIGMA**2,
+        )  # Along it: mean and variance.
         self.triangulated: Estimate | None = None
         self._ranged: list[Estimate] = []  # By depth maps, nearest first.
         self._has_new_range = False
@@ -166,7 +169,7 @@ class Track:
         return seen.time - since >= needed_s and len(recent) >= _STEADY_SHARE * frames
 
     def _add_view(self, view: View) -> None:
-        if self.last_view and self.last_view.era != view.era:
+        if self.last_view and self.last_view.gps_epoch != view.gps_epoch:
             self.solve(final=True)
             self._views, self._views_seen, self._views_solved = [], 0, 0
             self._is_settled = self._estimate_views >= _WELL_FOUNDED_VIEWS

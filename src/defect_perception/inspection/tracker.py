@@ -70,7 +70,10 @@ class Tracker:
                 if by_rays and row in posed:
                     pair = posed.index(row), column
                     if by_rays.cost[pair] < _GATE:
-                        tracks[row].nearness = by_rays.nearness[pair], by_rays.variance[pair]
+                        tracks[row].inverse_range = (
+                            by_rays.inverse_range[pair],
+                            by_rays.variance[pair],
+                        )
         return matches
 
 

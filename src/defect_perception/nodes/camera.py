@@ -12,9 +12,9 @@ from std_msgs.msg import Header
 
 from defect_perception.frame import Frame, Pixels
 from defect_perception.geometry.poses import PoseHistory
-from defect_perception.inspection.gaps import Gaps
+from defect_perception.inspection.drop_counter import DropCounter
+from defect_perception.inspection.duplicate_frames import DuplicateFrameFilter
 from defect_perception.inspection.mailbox import Mailbox
-from defect_perception.inspection.twins import Twins
 from defect_perception.nodes.messages import compressed_message, time_message
 from defect_perception.nodes.topics import IMAGE_TYPES, frame_name
 from defect_perception.pictures import ArrayPicture, as_jpeg
@@ -34,8 +34,8 @@ class Arrival(NamedTuple):
 class CameraInput:
     def __init__(self, node: Node, settings: NodeSettings, poses: PoseHistory) -> None:
         self.arrivals: Mailbox[Arrival] = Mailbox()
-        self.gaps = Gaps()
-        self._node, self._poses, self._twins = node, poses, Twins()
+        self.gaps = DropCounter()
+        self._node, self._poses, self._twins = node, poses, DuplicateFrameFilter()
         self._stream, self._copied_at = None, 0.0
         if settings.stream:
             self._copies = node.create_publisher(CompressedImage, "stream/compressed", 2)

@@ -21,7 +21,7 @@ from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.inspection.checks import Check
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
-from defect_perception.records.scribe import CLOCK_ERROR_S
+from defect_perception.records.async_recorder import CLOCK_ERROR_S
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS, frame_from, stamp_of
 

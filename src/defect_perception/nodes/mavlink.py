@@ -13,7 +13,7 @@ from std_msgs.msg import String
 from defect_perception.autopilot.bridge import Bridge
 from defect_perception.autopilot.notice import Notice
 from defect_perception.errors import InputError
-from defect_perception.inspection.condition import CONDITION_KEY, Condition
+from defect_perception.inspection.status import CONDITION_KEY, InspectionStatus
 from defect_perception.nodes.diagnostics import Diagnostics, values_from
 from defect_perception.nodes.messages import reading_message
 from defect_perception.nodes.parameters import declare_settings
@@ -59,7 +59,9 @@ class MavlinkNode(Node):
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         if text := values_from(message, self.get_namespace()).get(CONDITION_KEY):
             with suppress(ValidationError):  # Another node may use the same key.
-                self._bridge.briefing.hear(Condition.model_validate_json(text), time.monotonic())
+                self._bridge.pilot_status.hear(
+                    InspectionStatus.model_validate_json(text), time.monotonic()
+                )
 
     def _work(self) -> None:
         frame_id = frame_name(self, "base_link")
@@ -80,7 +82,7 @@ class MavlinkNode(Node):
         if not bridge.vehicle.is_heard(time.monotonic()):
             level = DiagnosticStatus.ERROR
             text = bridge.link.problem or f"no heartbeat from an autopilot on {bridge.link.url}"
-        if silence := bridge.briefing.silence(time.monotonic()):
+        if silence := bridge.pilot_status.silence(time.monotonic()):
             level, text = DiagnosticStatus.ERROR, f"{silence}; {text}"
         values = {"texts_waiting": len(bridge.texts), "station": bridge.texts.has_heard_a_station}
         if self._diagnostics.publish(level, text, {name: str(x) for name, x in values.items()}):

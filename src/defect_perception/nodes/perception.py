@@ -16,11 +16,11 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from defect_perception.errors import UserError
-from defect_perception.inspection.condition import CONDITION_KEY
 from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.health import Health
+from defect_perception.inspection.idle import IdleDetector
 from defect_perception.inspection.pipeline import Pipeline
-from defect_perception.inspection.rest import Rest
+from defect_perception.inspection.status import CONDITION_KEY
 from defect_perception.nodes.camera import Arrival, CameraInput
 from defect_perception.nodes.depth import DepthPublisher
 from defect_perception.nodes.diagnostics import Diagnostics
@@ -33,13 +33,13 @@ from defect_perception.nodes.runtime import StartAnew, run_node, steady_timer
 from defect_perception.nodes.starting import starting
 from defect_perception.nodes.topics import READING_TYPES
 from defect_perception.pictures import DecodedOnce
-from defect_perception.records.scribe import LIVE, REPLAY, Scribe
+from defect_perception.records.async_recorder import LIVE, REPLAY, AsyncRecorder
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS
 
 _READING_QOS = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _GIVE_UP_AFTER_S, _LEAST_REST_S = 8.0, 600.0
-_GLANCE_EVERY_S = 0.2
+_QUALITY_EVERY_S = 0.2
 
 
 class PerceptionNode(Node):
@@ -57,14 +57,16 @@ class PerceptionNode(Node):
         models = pipeline.models
         self._diagnostics.hardware = models.main.backend.description
         is_live = not self.get_parameter("use_sim_time").value
-        self._rest = Rest(max(settings.resume_within_s, _LEAST_REST_S) if is_live else math.inf)
+        self._idle = IdleDetector(
+            max(settings.resume_within_s, _LEAST_REST_S) if is_live else math.inf
+        )
         self._health = Health()
         self._outputs = Outputs(self)
         self._overlay = OverlayPublisher(self, models.components)
         self._depth = DepthPublisher(self, pipeline, models.depth) if models.depth else None
         self._markers = MarkerPublisher(self, pipeline.geotagger)
         root = Path(settings.record_dir).expanduser() / self.get_namespace().strip("/")
-        self._scribe = Scribe(
+        self._recorder = AsyncRecorder(
             pipeline,
             root,
             settings.resume_within_s,
@@ -77,7 +79,7 @@ class PerceptionNode(Node):
             callback = partial(self._on_reading, read)
             self.create_subscription(READING_TYPES[topic], topic, callback, _READING_QOS)
         self._camera = CameraInput(self, settings, pipeline.geotagger.poses)
-        self._glanced_at = -math.inf
+        self._quality_checked_at = -math.inf
         steady_timer(self, self._report)
 
         # Inference has its own thread, so that it never keeps a pose or a newer frame waiting.
@@ -90,12 +92,12 @@ class PerceptionNode(Node):
             self._worker.join(0.2)
             self._end_if_beyond_help()
         # First, as a busy machine starves the next two.
-        disk_hangs = not self._scribe.finish(self._health.failed)
+        disk_hangs = not self._recorder.finish(self._health.failed)
         self._overlay.close()
         depth_hangs = self._depth and not self._depth.close()
         self._outputs.publish_map(is_last=True)
-        if not self._scribe.fault:
-            self.get_logger().info(f"the report is in {self._scribe.folder}")
+        if not self._recorder.fault:
+            self.get_logger().info(f"the report is in {self._recorder.folder}")
         if depth_hangs or disk_hangs:  # Neither thread can be ended from outside.
             self.get_logger().fatal(
                 f"{'depth' if depth_hangs else 'the disk'} hangs; ending anyway"
@@ -113,12 +115,12 @@ class PerceptionNode(Node):
         while arrivals.is_open:
             arrival = arrivals.take(STILL_GAP_S)
             try:
-                if self._scribe.has_new_gps_time:
+                if self._recorder.has_new_gps_time:
                     with self._health.working():  # It waits for the disk, which may hang.
-                        self._scribe.follow_gps_time()
+                        self._recorder.follow_gps_time()
                 if time.monotonic() >= conclude_at:  # The frames have paused, or all fail.
                     conclude_at = math.inf
-                    self._scribe.submit(geotagger.conclude(end_tracks=False))
+                    self._recorder.submit(geotagger.conclude(end_tracks=False))
                 if arrival:
                     with self._health.working():
                         self._answer(arrival)
@@ -127,7 +129,7 @@ class PerceptionNode(Node):
                 cause = str(error) if isinstance(error, UserError) else traceback.format_exc()
                 if self._health.frame_failed(cause):
                     self.get_logger().error(f"skipped a frame: {cause}")
-        self._scribe.submit(geotagger.conclude(end_tracks=True))
+        self._recorder.submit(geotagger.conclude(end_tracks=True))
 
     def _answer(self, arrival: Arrival) -> None:
         header, pipeline = arrival.header, self._pipeline
@@ -140,11 +142,14 @@ class PerceptionNode(Node):
         now = self.get_clock().now().nanoseconds * 1e-9
         self._health.frame_answered(now - frame.stamp if frame.stamp else math.nan)
         pipeline.models.look_closer()
-        glances = []
-        if abs((moment := frame.stamp or time.monotonic()) - self._glanced_at) >= _GLANCE_EVERY_S:
-            glances, self._glanced_at = pipeline.glance(frame, detections), moment
+        qualities = []
+        if (
+            abs((moment := frame.stamp or time.monotonic()) - self._quality_checked_at)
+            >= _QUALITY_EVERY_S
+        ):
+            qualities, self._quality_checked_at = pipeline.quality(frame, detections), moment
         picture.drop_large()
-        self._scribe.submit(pipeline.geotag(frame, detections, glances))
+        self._recorder.submit(pipeline.geotag(frame, detections, qualities))
         self._overlay.offer(header, picture, detections)
         if self._depth:
             self._depth.offer(header, frame)
@@ -154,15 +159,15 @@ class PerceptionNode(Node):
         self._outputs.publish_map()
         self._markers.publish(self._outputs.located)
         if place := geotagger.poses.latest()[0]:
-            if self._rest.ends_the_inspection(place, time.monotonic(), self._scribe.is_resumed):
+            if self._idle.ends_the_inspection(place, time.monotonic(), self._recorder.is_resumed):
                 raise StartAnew
             if geotagger.coverage:
                 geotagger.coverage.fly_by(place)
         depth = self._depth.health if self._depth else Health()
-        found = verdict(self._camera, health, geotagger, self._scribe.fault, depth)
+        found = verdict(self._camera, health, geotagger, self._recorder.fault, depth)
         values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
-        values["record"] = str(self._scribe.folder)
+        values["record"] = str(self._recorder.folder)
         values[CONDITION_KEY] = condition_of(found, geotagger).model_dump_json()
         self._diagnostics.publish(found.level, found.text, values)
         self._end_if_beyond_help()
@@ -173,8 +178,8 @@ class PerceptionNode(Node):
             self.get_logger().fatal("inference hangs or keeps failing; ending, to be started again")
             if self._health.stuck_for_s:  # The worker cannot tell what it has confirmed.
                 with suppress(Exception):
-                    self._scribe.submit(self._pipeline.geotagger.conclude(end_tracks=True))
-            self._scribe.flush()
+                    self._recorder.submit(self._pipeline.geotagger.conclude(end_tracks=True))
+            self._recorder.flush()
             os._exit(1)
 
 

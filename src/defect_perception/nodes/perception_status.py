@@ -5,9 +5,9 @@ from typing import NamedTuple
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from defect_perception.inference.detector import Detector
-from defect_perception.inspection.condition import Condition
 from defect_perception.inspection.geotagger import FROZEN, Geotagger
 from defect_perception.inspection.health import Health
+from defect_perception.inspection.status import InspectionStatus
 from defect_perception.nodes.camera import CameraInput
 
 # A word of each reason for having no positions, and what a text has room for.
@@ -79,9 +79,9 @@ def verdict(
     return found
 
 
-def condition_of(found: Verdict, geotagger: Geotagger) -> Condition:
+def condition_of(found: Verdict, geotagger: Geotagger) -> InspectionStatus:
     poor = geotagger.coverage.passed_but_seen_poorly() if geotagger.coverage else {}
-    return Condition(
+    return InspectionStatus(
         is_detecting=found.is_detecting,
         problem=found.for_the_pilot,
         seen_poorly=dict(list(poor.items())[-_MOST_TOWERS:]),

@@ -14,7 +14,7 @@ from defect_perception.errors import (
     UserError,
     without_passwords,
 )
-from defect_perception.inspection.condition import CONDITION_KEY, Condition
+from defect_perception.inspection.status import CONDITION_KEY, InspectionStatus
 from defect_perception.nodes.diagnostics import Diagnostics
 
 _CAUSES = {
@@ -33,7 +33,7 @@ def starting(diagnostics: Diagnostics) -> Iterator[Callable[[str], None]]:
 
     def say() -> None:
         level, text, words = state
-        condition = Condition(is_detecting=False, is_starting=True, problem=words)
+        condition = InspectionStatus(is_detecting=False, is_starting=True, problem=words)
         diagnostics.publish(level, text, {CONDITION_KEY: condition.model_dump_json()})
 
     def keep_saying() -> None:

@@ -112,7 +112,7 @@ def _with_towers(features: list[Feature], listed: list[Tower]) -> list[Feature]:
             return feature
         longitude, latitude = feature["geometry"]["coordinates"][:2]
         place, error_m = Geodetic(latitude, longitude, 0), feature["properties"]["error_m"]
-        return _with(feature, **towers.whereabouts(place, error_m).properties())
+        return _with(feature, **towers.assignment(place, error_m).properties())
 
     return list(map(named, features))
 
@@ -180,9 +180,9 @@ def _cost(one: Feature, other: Feature, apart_m: float) -> float:
         (lambda each: each["properties"].get("above_takeoff_m"), _TAKEOFF_DOUBT_M),
     ]
     cost = (apart_m / within("error_m")) ** 2
-    for height_of, doubt_m in heights:
+    for height_of, extra_sigma_m in heights:
         if (first := height_of(one)) is not None and (second := height_of(other)) is not None:
-            cost += ((first - second) / (within("error_up_m") + doubt_m)) ** 2
+            cost += ((first - second) / (within("error_up_m") + extra_sigma_m)) ** 2
     return cost
 
 

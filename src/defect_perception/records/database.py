@@ -14,7 +14,7 @@ from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
 from defect_perception.inspection.alert import Alert, Geotag
-from defect_perception.inspection.towers import Whereabouts
+from defect_perception.inspection.towers import TowerAssignment
 from defect_perception.records.evidence import Evidence, Sample
 
 RECORD_FILE = "inspection.sqlite"
@@ -180,8 +180,8 @@ _STORED = (
 
 def _state(alert: Alert) -> dict[str, Any]:
     state = {name: getattr(alert, name) for name in _STORED}
-    if alert.whereabouts:
-        state["whereabouts"] = alert.whereabouts
+    if alert.assignment:
+        state["whereabouts"] = alert.assignment
     if geotag := alert.geotag:
         state["geotag"] = {
             "place": geotag.place,
@@ -202,6 +202,6 @@ def _alert(state: dict[str, Any]) -> Alert:
         covariance = np.array(tag["covariance_enu"])
         place, method = Geodetic(*tag["place"]), tag.get("method", TRIANGULATED)
         geotag = Geotag(place, tag["datum"], covariance, in_world, tag["size_m"], method)
-    whereabouts = Whereabouts(*state["whereabouts"]) if "whereabouts" in state else None
+    assignment = TowerAssignment(*state["whereabouts"]) if "whereabouts" in state else None
     stored = {name: state[name] for name in _STORED if name in state}
-    return Alert(geotag=geotag, whereabouts=whereabouts, **stored)
+    return Alert(geotag=geotag, assignment=assignment, **stored)

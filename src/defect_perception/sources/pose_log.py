@@ -23,7 +23,7 @@ from defect_perception.settings import Settings
 from defect_perception.sources.photo_tags import TURNED
 from defect_perception.sources.source import Event, Skipped
 
-_CLOCK_DOUBT_S = 0.2  # No camera's clock is known better.
+_CLOCK_SIGMA_S = 0.2  # No camera's clock is known better.
 
 
 class PoseLog:
@@ -52,7 +52,7 @@ class PoseLog:
                 self.damage.append(each)
             elif isinstance(each, GpsTime) and each.utc > 1e9:
                 before, offset = offset, each.utc - each.stamp
-                if before is None or abs(offset - before) < _CLOCK_DOUBT_S:
+                if before is None or abs(offset - before) < _CLOCK_SIGMA_S:
                     offset = before or offset
                     yield from (x._replace(stamp=x.stamp + offset) for x in waiting)
                 waiting = []
@@ -98,7 +98,7 @@ class PoseLog:
         middle = self._stamps[first] if last == first + 1 else utc + step_s / 2
         if isinstance(pose := self._poses.at(middle), str):
             return pose.replace("frame's stamp", "photo's time")
-        ends = min(utc, middle - _CLOCK_DOUBT_S), max(utc + step_s, middle + _CLOCK_DOUBT_S)
+        ends = min(utc, middle - _CLOCK_SIGMA_S), max(utc + step_s, middle + _CLOCK_SIGMA_S)
         world, metres, angle = WorldFrame(pose.place), 0.0, 0.0
         for other in map(self._poses.at, ends):
             if isinstance(other, CameraPose):
@@ -109,6 +109,6 @@ class PoseLog:
         return replace(
             pose,
             sigma_m=(math.hypot(sigma, metres / 2), sigma_up),
-            position_doubt_m=math.hypot(pose.position_doubt_m, metres / 2),
-            angle_doubt=math.hypot(pose.angle_doubt, angle / 2),
+            position_sigma_m=math.hypot(pose.position_sigma_m, metres / 2),
+            angle_sigma=math.hypot(pose.angle_sigma, angle / 2),
         )

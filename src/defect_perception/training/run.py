@@ -9,17 +9,19 @@ from defect_perception.errors import SettingError
 from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
 from defect_perception.training.depth.task import DepthTask
 from defect_perception.training.detection_task import DetectionTask
+from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.recipe import AnyRecipe, DepthRecipe, ReaderRecipe, Recipe, Schedule
 from defect_perception.training.sets import LoadedSet, check_same_split, split_digest
 from defect_perception.training.strings.task import ReaderTask
-from defect_perception.training.team import Team
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Weights
 
 
-def earlier_checkpoint(folder: Path, recipe: Schedule, team: Team) -> Checkpoint | None:
-    is_there = team.is_leader and (folder / CHECKPOINT_FILE).exists()
-    earlier = team.from_leader(Checkpoint.load(folder) if is_there else None)
+def earlier_checkpoint(
+    folder: Path, recipe: Schedule, distributed: DistributedContext
+) -> Checkpoint | None:
+    is_there = distributed.is_leader and (folder / CHECKPOINT_FILE).exists()
+    earlier = distributed.from_leader(Checkpoint.load(folder) if is_there else None)
     if earlier and earlier.state.recipe != recipe:
         raise SettingError(
             f"{folder} holds a run of another recipe, or with other labels; choose another folder"
@@ -31,7 +33,7 @@ def open_trainer(
     recipe: AnyRecipe,
     data: Path,
     sets: Sequence[LoadedSet],
-    team: Team,
+    distributed: DistributedContext,
     earlier: Checkpoint | None = None,
     start: Weights | None = None,
     teacher: Weights | None = None,
@@ -56,10 +58,10 @@ def open_trainer(
     check_same_split(begun.state, sets)
     torch.manual_seed(recipe.seed)
     if isinstance(recipe, DepthRecipe):
-        return Trainer(DepthTask(recipe, sets, start, teacher), begun, team)
+        return Trainer(DepthTask(recipe, sets, start, teacher), begun, distributed)
     if isinstance(recipe, ReaderRecipe):
-        return Trainer(ReaderTask(recipe, sets, start), begun, team)
-    return Trainer(DetectionTask(recipe, sets, start, teacher), begun, team)
+        return Trainer(ReaderTask(recipe, sets, start), begun, distributed)
+    return Trainer(DetectionTask(recipe, sets, start, teacher), begun, distributed)
 
 
 def _keep_branches(begun: Checkpoint, recipe: Recipe, start: Weights | None) -> None:

@@ -16,10 +16,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from defect_perception.errors import ModelError
 from defect_perception.training.checkpoint import Checkpoint, RunState
+from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.muon import Muon
 from defect_perception.training.recipe import Schedule
 from defect_perception.training.task import Batch, Task
-from defect_perception.training.team import Team
 
 _WARM_UP = 0.02  # This and the next are shares of the time budget.
 _FREEZE_NORMS_FROM = 0.85
@@ -32,24 +32,32 @@ _MOST_STEPS = 10**9
 
 
 class Trainer:
-    def __init__(self, task: Task, begun: Checkpoint, team: Team, half: bool | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        begun: Checkpoint,
+        distributed: DistributedContext,
+        half: bool | None = None,
+    ) -> None:
         """`begun` has no network yet if the run is new. A GPU trains in `half` precision."""
         self.state: RunState = begun.state
         self.stop_requested = False  # A signal handler may set it.
-        self.task, self._team = task, team
+        self.task, self._distributed = task, distributed
         self._kept = {name: group for name, group in begun.groups.items() if "kept/" in name}
-        self._network = task.network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = task.network.to(distributed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._frozen = self._network.backbone[: self.state.recipe.frozen_stages]
         self._frozen.requires_grad_(False)
         self._optimizer = _optimizer(self._network, self.state.recipe)
-        self._forward = team.in_step(self._network)
+        self._forward = distributed.in_step(self._network)
         self._average = copy.deepcopy(self._network)
         if "network" in begun.groups:
             self._restore(begun)
-        half = team.device.type == "cuda" if half is None else half
-        self._autocast = partial(torch.autocast, team.device.type, torch.float16, enabled=half)
+        half = distributed.device.type == "cuda" if half is None else half
+        self._autocast = partial(
+            torch.autocast, distributed.device.type, torch.float16, enabled=half
+        )
         self._overflows = 0
-        self._scaler = torch.amp.GradScaler(team.device.type, enabled=half)
+        self._scaler = torch.amp.GradScaler(distributed.device.type, enabled=half)
 
     def train(self, budget_s: float, run: Path) -> Iterator[float]:
         """Steps, and yields the loss, until the run with its earlier calls has used `budget_s`."""
@@ -61,7 +69,7 @@ class Trainer:
             batch = next(batches)
             state.loading_seconds += time.monotonic() - asked
             loss = self.step(batch, state.seconds / budget_s)
-            state.seconds, stop = self._team.highest(
+            state.seconds, stop = self._distributed.highest(
                 time.monotonic() - started, self.stop_requested
             )
             if state.seconds - saved_at > _SAVE_EVERY_S:
@@ -80,7 +88,9 @@ class Trainer:
         self._network.train(done < _FREEZE_NORMS_FROM)
         self._frozen.eval()
 
-        batch = tree_map_only(Tensor, lambda x: x.to(self._team.device, non_blocking=True), batch)
+        batch = tree_map_only(
+            Tensor, lambda x: x.to(self._distributed.device, non_blocking=True), batch
+        )
         loss = self.task.loss(self._autocast()(self._forward), batch, done)
         self._overflows = 0 if loss.isfinite() else self._overflows + 1
         if self._overflows > _MOST_OVERFLOWS * self._scaler.is_enabled():
@@ -105,15 +115,15 @@ class Trainer:
         return Checkpoint(self.state, on_cpu | self._kept)
 
     def _save(self, run: Path) -> None:
-        if self._team.is_leader:
+        if self._distributed.is_leader:
             self.checkpoint().save(run)
 
     def _batches(self) -> Iterator[Batch]:
         """On a CPU, a loader of its own would only take a core from the network."""
-        on_gpu = self._team.device.type == "cuda"
+        on_gpu = self._distributed.device.type == "cuda"
         cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         loader = DataLoader(
-            _Steps(self.task, self._team.rank),
+            _Steps(self.task, self._distributed.rank),
             batch_size=None,
             sampler=range(self.state.step, _MOST_STEPS),
             num_workers=min(cores, _MOST_LOADERS) if on_gpu else 0,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from defect_perception.detections import Detections
 from defect_perception.discs import INSULATOR
 from defect_perception.frame import Picture, Pixels
-from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector, Look
+from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.reader.findings import with_readings
 from defect_perception.inference.reader.reader import StringReader
@@ -116,9 +116,9 @@ class Zoom:
         crops: Sequence[Letterbox],
         min_score: float = THRESHOLDS_ONLY,
         deadline: float = math.inf,
-    ) -> list[Look]:
+    ) -> list[CropResult]:
         """At least one run, and from frame to frame another one first."""
-        looks: list[Look] = []
+        looks: list[CropResult] = []
         runs = deque(packed(crops, self.detector.canvas))
         runs.rotate(self._frames)
         for run in runs:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
-from defect_perception.inference.detector import Look
+from defect_perception.inference.detector import CropResult
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import HAS_A_VOTE, groups
 
@@ -16,7 +16,7 @@ _SIZES, _SIGHT = (6, 20, 40, 110), (0.02, 1.0, 1.0, 0.08)
 _EDGE_PX = 3
 
 
-def fused(looks: Sequence[Look], settings: Suppression) -> Detections:
+def fused(looks: Sequence[CropResult], settings: Suppression) -> Detections:
     """The first look is the whole frame. A score is the mean of those that the looks give, so a
     close look both finds what was too small and overrules what only seemed a defect.
     """
@@ -45,7 +45,7 @@ def fused(looks: Sequence[Look], settings: Suppression) -> Detections:
     ).ranked()
 
 
-def _sight(looks: Sequence[Look], boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+def _sight(looks: Sequence[CropResult], boxes: NDArray[np.float32]) -> NDArray[np.float32]:
     """[looks, boxes]: 0 where a crop lacks a box or cuts it."""
     regions = np.array([look.view.region for look in looks], float)
     scales = np.array([look.view.scale for look in looks])[:, None]

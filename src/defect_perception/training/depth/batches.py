@@ -21,7 +21,7 @@ from defect_perception.training.task import Batch
 
 Map = NDArray[np.float32]
 
-_HARDWARE_PERCENTILE = 98.5  # Of a rendered photo's nearness; it becomes 1.
+_HARDWARE_PERCENTILE = 98.5  # Of a rendered photo's inverse range; it becomes 1.
 _MOST_ZOOM, _MOST_PASTED_ZOOM, _MOST_REAL_ZOOM, _MOST_ROLL = 2.4, 5.0, 1.4, 0.15
 _PASTED_SHARE = 0.7
 _HARDWARE_FROM = 0.6
@@ -34,7 +34,7 @@ class DepthTargets(NamedTuple):
 
     exact: Tensor  # [rendered, H, W]
     plain: Tensor  # [real, H, W, 3]: before the pasting and the change of light
-    pasted: Tensor  # [real, H, W]: the nearness of what was pasted, and 0 elsewhere
+    pasted: Tensor  # [real, H, W]: the inverse range of what was pasted, and 0 elsewhere
     boxes: Tensor  # [real, boxes, 4] of labelled objects; empty ones pad
     in_a_box: Tensor  # [real, H, W]
 
@@ -71,11 +71,13 @@ class DepthSampler:
     def _read_rendered(self, photo: LabelledPhoto) -> tuple[list[Pixels], Map]:
         path = photo.path.parent.parent / "depth" / f"{photo.path.stem}.npy"
         try:
-            nearness = 1 / np.load(path)
+            inverse_range = 1 / np.load(path)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read its depth, {path}: {error}") from error
-        nearness /= np.percentile(nearness, _HARDWARE_PERCENTILE)
-        return [self._read(photo), self._read(photo, 2)], nearness.clip(max=2).astype(np.float32)
+        inverse_range /= np.percentile(inverse_range, _HARDWARE_PERCENTILE)
+        return [self._read(photo), self._read(photo, 2)], inverse_range.clip(max=2).astype(
+            np.float32
+        )
 
     def _view(
         self, rng: np.random.Generator, zoom: float, roll: float, spread: float
@@ -91,14 +93,14 @@ class DepthSampler:
     def _rendered_view(
         self, rng: np.random.Generator, at: tuple[int, int], most_zoom: float, roll: float
     ) -> tuple[Pixels, Map]:
-        _, (pyramid, nearness) = self._rendered.pick(rng, *at)
+        _, (pyramid, inverse_range) = self._rendered.pick(rng, *at)
         zoom = most_zoom ** (rng.random() ** 2)
         # The tower is in the middle, and most views should show some of it.
         view, shift = self._view(rng, zoom, rng.uniform(-roll, roll), 0.4 + 0.6 * rng.random())
         frame = pyramid[0].shape[1::-1]
         image, depth = (
             warped(source, frame, view, shift, self._size, border=None)
-            for source in (pyramid[int(zoom > 1.3)], nearness)
+            for source in (pyramid[int(zoom > 1.3)], inverse_range)
         )
         return image, depth
 
@@ -122,9 +124,9 @@ class DepthSampler:
 
         pasted = np.zeros(self._size[::-1], np.float32)
         if rng.random() < _PASTED_SHARE:
-            hardware, nearness = self._rendered_view(rng, at, _MOST_PASTED_ZOOM, np.pi)
-            cover = (4 * (nearness - _HARDWARE_FROM) + 0.5).clip(0, 1)
+            hardware, inverse_range = self._rendered_view(rng, at, _MOST_PASTED_ZOOM, np.pi)
+            cover = (4 * (inverse_range - _HARDWARE_FROM) + 0.5).clip(0, 1)
             hardware = random_light(rng, hardware, recolour=0.5)
             image = cv2.blendLinear(hardware, plain, cover, 1 - cover)
-            pasted = nearness * (cover > 0)
+            pasted = inverse_range * (cover > 0)
         return image, plain, pasted, boxes, in_a_box

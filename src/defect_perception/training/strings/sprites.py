@@ -5,7 +5,7 @@ in disc diameters, and z runs along the string towards the disc's cap.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ from defect_perception.training.strings.labels import Kind
 DIAMETER_PX = 48
 LINK_LENGTH = 0.9
 SIZE = (112, 56)  # The disc's centre is at the middle.
-Sprite = NDArray[np.float32]  # BGRA from 0 to 1, with the colour multiplied by the opacity.
+Sprite = NDArray[Any]  # Float32 BGRA from 0 to 1, with the colour multiplied by the opacity.
 
 _ANGLES = np.linspace(0, 2 * math.pi, 260, endpoint=False)
 _KINDS: dict[Kind, float] = {"glass": 0.64, "porcelain": 0.24, "composite": 0.12}
@@ -47,7 +47,7 @@ class Disc(NamedTuple):
 class _Surface(NamedTuple):
     """Its nearest point at each pixel."""
 
-    nearness: Floats  # -inf where it is not.
+    inverse_range: Floats  # -inf where it is not.
     normal: Floats
     radius: Floats
     angle: Floats
@@ -79,13 +79,13 @@ def random_disc(rng: np.random.Generator) -> Disc:
         link = _seen(_link(rng), tilt, facing)
         patches = 1 + 0.25 * np.sin(2 * link.angle + 60 * link.radius)[..., None]
         colours = lit(link, steel * rng.uniform(0.75, 1.25) * patches, 0.15)
-        links.append(_softened(_sprite(colours, np.isfinite(link.nearness) * 1.0)))
+        links.append(_softened(_sprite(colours, np.isfinite(link.inverse_range) * 1.0)))
 
     if kind == "composite":
         pitch, profile = _sheds(rng)
         sheds = _seen(profile, tilt, facing)
         shade = np.interp(sheds.radius, (0.15, 0.45), (rng.uniform(0.4, 1), 1))[..., None]
-        sound = _sprite(lit(sheds, colour * shade, 0.1), np.isfinite(sheds.nearness) * 1.0)
+        sound = _sprite(lit(sheds, colour * shade, 0.1), np.isfinite(sheds.inverse_range) * 1.0)
         return Disc(
             kind, pitch * math.cos(tilt), {DiscState.SOUND: sound}, steel, links, math.cos(tilt)
         )
@@ -94,11 +94,11 @@ def random_disc(rng: np.random.Generator) -> Disc:
     metal_profile, shell_profile = _cap_and_shell(rng, pitch, kind)
     metal, shell = (_seen(profile, tilt, facing) for profile in (metal_profile, shell_profile))
     cement = np.where(metal.radius < 0.1, rng.uniform(0.6, 1.5), 1)[..., None]
-    bare = _sprite(lit(metal, steel * cement, 0.15), np.isfinite(metal.nearness) * 1.0)
+    bare = _sprite(lit(metal, steel * cement, 0.15), np.isfinite(metal.inverse_range) * 1.0)
 
     rings = np.interp(shell.radius, np.linspace(0.05, 0.5, 9), rng.normal(0, 1, 9))
     shade = np.interp(shell.radius, (0.15, 0.42), (rng.uniform(0.35, 1.1), 1))
-    opacity = np.isfinite(shell.nearness) * 1.0
+    opacity = np.isfinite(shell.inverse_range) * 1.0
     if kind == "glass":
         grazing = 1 - shell.normal[..., 2]
         streaks = np.sin(
@@ -110,7 +110,10 @@ def random_disc(rng: np.random.Generator) -> Disc:
     glaze = lit(shell, colour * shade[..., None], rng.uniform(0, 0.9))
 
     def with_shell(colours: Floats, cover: Floats) -> Sprite:
-        own, is_nearer = _sprite(colours, cover), (shell.nearness > metal.nearness)[..., None]
+        own, is_nearer = (
+            _sprite(colours, cover),
+            (shell.inverse_range > metal.inverse_range)[..., None],
+        )
         return _softened(np.where(is_nearer, over(own, bare), over(bare, own)))
 
     sprites = {DiscState.SOUND: with_shell(glaze, opacity), DiscState.MISSING: _softened(bare)}

@@ -7,7 +7,7 @@ from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 _MOVED_M = 20.0  # More than a GPS wanders.
 
 
-class Rest:
+class IdleDetector:
     """Notices a long stay in one place, after a flight."""
 
     def __init__(self, long_s: float) -> None:

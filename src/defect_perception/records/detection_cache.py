@@ -12,14 +12,14 @@ import numpy as np
 from defect_perception.detections import Detections
 from defect_perception.discs import Details, DiscState
 from defect_perception.frame import Frame
-from defect_perception.inspection.glance import Glance
+from defect_perception.inspection.image_quality import ImageQuality
 from defect_perception.inspection.pipeline import Analysis
 
 _FILE = ".progress.sqlite"
 _COMMIT_EVERY_S = 1.0
 
 
-class Progress:
+class DetectionCache:
     """It only saves time, so a damaged file is replaced, or else done without."""
 
     def __init__(self, folder: Path, method: str, labels: tuple[str, ...]) -> None:
@@ -41,7 +41,7 @@ class Progress:
             for (text,) in self._db.execute(
                 "SELECT json FROM frames WHERE key = ?", [self._key(frame)]
             ):
-                boxes, scores, labels, details, glances = json.loads(text)
+                boxes, scores, labels, details, qualities = json.loads(text)
                 self.reused += 1
                 found = Detections(
                     np.array(boxes, np.float32).reshape(-1, 4),
@@ -53,7 +53,7 @@ class Progress:
                         for axis, states, *rest in details
                     ),
                 )
-                return Analysis(found, [Glance(*each) for each in glances])
+                return Analysis(found, [ImageQuality(*each) for each in qualities])
         return None
 
     def add(self, frame: Frame, analysis: Analysis) -> None:
@@ -61,7 +61,7 @@ class Progress:
         if analysis.depth is not None:  # It would have to be made again anyway.
             return
         arrays = (array.tolist() for array in (found.boxes, found.scores, found.labels))
-        row = self._key(frame), json.dumps([*arrays, found.details, analysis.glances])
+        row = self._key(frame), json.dumps([*arrays, found.details, analysis.qualities])
         with suppress(sqlite3.Error):
             self._db.execute("INSERT OR IGNORE INTO frames VALUES (?, ?)", row)
             if time.monotonic() - self._committed_at > _COMMIT_EVERY_S:

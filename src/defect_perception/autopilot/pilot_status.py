@@ -8,7 +8,7 @@ from defect_perception.autopilot.flight_stacks import is_armed, is_homeward
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.notice import MAX_TEXT_BYTES
 from defect_perception.autopilot.text_queue import TextQueue
-from defect_perception.inspection.condition import Condition
+from defect_perception.inspection.status import InspectionStatus
 
 _SILENT_AFTER_S, _START_S = 1.4, 20.0
 _STEADY_S, _REPEAT_S = 1.0, 60.0
@@ -16,16 +16,16 @@ _READY, _SEEN_POORLY, _AND_MORE = "Inspection READY", "Seen poorly: ", " ..."
 _MOST_TOWER_TEXTS = 4
 
 
-class Briefing:
+class PilotStatus:
     def __init__(self, texts: TextQueue, now: float) -> None:
         self._texts, self._started = texts, now
-        self._heard: tuple[Condition, float] | None = None
+        self._heard: tuple[InspectionStatus, float] | None = None
         self._has_detected = self._was_ready = self._was_armed = self._was_homeward = False
         self._news, self._told = ("", now), ("", now)  # Each with since when.
         self._towers_told: set[str] = set()
         self._stopped_at: float | None = None  # In the air.
 
-    def hear(self, condition: Condition, now: float) -> None:
+    def hear(self, condition: InspectionStatus, now: float) -> None:
         """May be called from another thread."""
         self._heard = condition, now
 
@@ -62,7 +62,7 @@ class Briefing:
     def _words(self, now: float) -> str:
         condition = self._heard[0] if self._heard else None
         if silence := self.silence(now):
-            condition = Condition(is_detecting=False, problem=silence)
+            condition = InspectionStatus(is_detecting=False, problem=silence)
         if condition is None:
             return ""
         self._has_detected |= condition.is_detecting

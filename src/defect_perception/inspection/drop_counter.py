@@ -7,7 +7,7 @@ _LONGEST_GAP_S = 1.2  # Any longer, and the camera has paused.
 _STEPS, _LEAST_STEPS = 31, 5
 
 
-class Gaps:
+class DropCounter:
     def __init__(self) -> None:
         self.missing = 0
         self._last = 0.0

@@ -10,13 +10,13 @@ import numpy as np
 from defect_perception.frame import Picture, Pixels
 from defect_perception.pictures import resize
 
-_MOST_GLANCES, _PATCH_PX = 3, 256
+_MOST_BOXES, _PATCH_PX = 3, 256
 _DARK, _BURNT, _FLAT = 40, 245, 20  # Grey levels.
 _PROBE_SIGMA = 2.0
 _DIRECTIONS = np.array([[1, 0], [0, 1], [0.707, 0.707], [0.707, -0.707]], np.float32)
 
 
-class Glance(NamedTuple):
+class ImageQuality(NamedTuple):
     box: Sequence[float]
     is_hardware: bool  # Or else the middle of a frame in which none was recognised.
     is_well_exposed: bool
@@ -24,12 +24,14 @@ class Glance(NamedTuple):
     scale: float  # At most this share of the frame's detail reaches the network.
 
 
-def glances_at(picture: Picture, boxes: Sequence[Sequence[float]], scale: float) -> list[Glance]:
+def image_qualities(
+    picture: Picture, boxes: Sequence[Sequence[float]], scale: float
+) -> list[ImageQuality]:
     size = np.array(np.tile(picture.size, 2))
     middle = (size * (0.35, 0.35, 0.65, 0.65)).tolist()
     across, down = (size[:2] * min(scale, 1.0)).round().astype(int).clip(1)
-    pixels, glances = picture.bgr(across, down), []
-    for box in boxes[:_MOST_GLANCES] or [middle]:
+    pixels, qualities = picture.bgr(across, down), []
+    for box in boxes[:_MOST_BOXES] or [middle]:
         x1, y1, x2, y2 = np.add(np.multiply(box, scale), (0, 0, 1, 1)).astype(int)
         patch = pixels[min(y1, down - 1) : y2, min(x1, across - 1) : x2]
         shrink = min(1.0, _PATCH_PX / math.sqrt(patch.size / 3))
@@ -37,8 +39,10 @@ def glances_at(picture: Picture, boxes: Sequence[Sequence[float]], scale: float)
         grey = cv2.cvtColor(resize(patch, width, height), cv2.COLOR_BGR2GRAY)
         low, quarter, high = np.percentile(grey, (2, 25, 98))
         is_exposed = bool(high > _DARK and quarter < _BURNT and high - low > _FLAT)
-        glances.append(Glance(box, bool(boxes), is_exposed, _blur(grey) / shrink / scale, scale))
-    return glances
+        qualities.append(
+            ImageQuality(box, bool(boxes), is_exposed, _blur(grey) / shrink / scale, scale)
+        )
+    return qualities
 
 
 def _blur(grey: Pixels) -> float:

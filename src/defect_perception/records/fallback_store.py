@@ -11,7 +11,7 @@ from defect_perception.inspection.alert import Alert
 from defect_perception.records.database import Record
 
 
-class Spare:
+class FallbackStore:
     """If this fails too, the alerts still go out, marked as not recorded."""
 
     def __init__(self, about: Mapping[str, Any]) -> None:

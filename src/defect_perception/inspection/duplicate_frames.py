@@ -5,7 +5,7 @@ from collections import deque
 _PROOF = 3  # Stamps that came in both forms. A single one may be two frames with a fixed stamp.
 
 
-class Twins:
+class DuplicateFrameFilter:
     """Knows the second copy of a frame, once the camera has shown that it sends two."""
 
     def __init__(self) -> None:

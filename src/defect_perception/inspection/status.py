@@ -5,7 +5,7 @@ from pydantic import BaseModel
 CONDITION_KEY = "condition"  # On /diagnostics.
 
 
-class Condition(BaseModel):
+class InspectionStatus(BaseModel):
     is_detecting: bool
     is_starting: bool = False
     problem: str = ""  # In a few words.

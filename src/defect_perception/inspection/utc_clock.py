@@ -8,7 +8,7 @@ _EARLIEST_UTC = 1e9  # Stamps before 2001 count from a boot or a simulation's st
 _SAME_CLOCK_S = 600.0
 
 
-class Dating:
+class UtcClock:
     def __init__(self) -> None:
         self._last: tuple[GpsTime, float] | None = None  # And when it came, on the steady clock.
 

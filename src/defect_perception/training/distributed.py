@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun. Without it, a team of one."""
+"""The processes that train together under torchrun. Without it, there is one."""
 
 import os
 from datetime import timedelta
@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 _PATIENCE = timedelta(hours=1)  # One machine may take long to read a large set.
 
 
-class Team:
+class DistributedContext:
     def __init__(self) -> None:
         self.rank = int(os.environ.get("RANK", 0))
         self.size = int(os.environ.get("WORLD_SIZE", 1))
@@ -30,7 +30,7 @@ class Team:
         return self.rank == 0
 
     def in_step(self, network: nn.Module) -> nn.Module:
-        """The network, with its gradients averaged over the team."""
+        """The network, with its gradients averaged over all processes."""
         return DistributedDataParallel(network) if self.size > 1 else network
 
     def from_leader(self, value: Value) -> Value:
@@ -40,7 +40,7 @@ class Team:
         return values[0]
 
     def highest(self, *values: float) -> list[float]:
-        """Each value's maximum over the team, so that all follow one clock and stop together."""
+        """Each value's maximum over all processes, so that all follow one clock and stop together."""
         if self.size == 1:
             return list(values)
         shared = torch.tensor(values, dtype=torch.float64, device=self.device)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.inference.detector import THRESHOLDS_ONLY, Look
+from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.nms import eiou, suppress
 from defect_perception.inference.zoom.crops import packed
@@ -46,7 +46,7 @@ class _Component:
         return replace(self.defects, boxes=self.defects.boxes + self.centre, scores=scores)
 
 
-class Turns:
+class CropScheduler:
     """A frame is answered first, and looked at closely afterwards. What that finds moves with its
     component into the next frames' answers. A frame long after the last is looked at first.
     """
@@ -55,7 +55,7 @@ class Turns:
         self._zoom, self._detector, self._share = zoom, zoom.detector, share
         self._card = zoom.detector.model.card
         self._components: list[_Component] = []
-        self._last: tuple[Picture, Look] | None = None
+        self._last: tuple[Picture, CropResult] | None = None
         self._began_at, self._gap_s, self._credit_s = -math.inf, 0.0, 0.0
         self._spent_s = 0.0
 
@@ -103,7 +103,7 @@ class Turns:
             self._spent_s += spent_s
 
     def _take_turn(
-        self, picture: Picture, whole: Look, waiting: list[_Component]
+        self, picture: Picture, whole: CropResult, waiting: list[_Component]
     ) -> list[_Component]:
         """As many as one run holds, or one that needs several. Returns the rest."""
         crops: list[Letterbox] = []

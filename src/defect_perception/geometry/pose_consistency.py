@@ -20,7 +20,7 @@ _FROZEN_AFTER_M = 2.0
 _REMEMBERED, _AMISS_PAIRS, _SOUND_PAIRS = 12, 3, 3
 
 
-class Agreement:
+class PoseConsistencyCheck:
     def __init__(self) -> None:
         self.is_lost = self.is_frozen = False
         self.sound_until = -math.inf
@@ -35,7 +35,7 @@ class Agreement:
         """A hover or a straight pass agrees with a wrong zoom or delay too, and clears nothing."""
         return self._failed_turn > 0 and self._telling_pairs < _REMEMBERED
 
-    def add(self, now: PosedImage, angle_doubt: float) -> None:
+    def add(self, now: PosedImage, angle_sigma: float) -> None:
         before, self._last = self._last, now
         if not (self._first_alike and np.array_equal(self._first_alike.grey, now.grey)):
             self._first_alike, self.is_frozen = now, False
@@ -53,7 +53,7 @@ class Agreement:
             for x, p in ((before, then), (now, here))
         )
         turn = math.hypot(*cv2.Rodrigues(before.rotation.T @ now.rotation)[0].ravel())
-        tolerance = _TOLERANCE + _SHARE_OF_TURN * turn + 3 * angle_doubt
+        tolerance = _TOLERANCE + _SHARE_OF_TURN * turn + 3 * angle_sigma
         misses = _misses(*rays, baseline=before.origin - now.origin)
         self._amiss.append(bool(np.mean(misses > tolerance) > _AMISS_SHARE))
         self.is_lost = sum(self._amiss) >= (1 if self.is_lost else _AMISS_PAIRS)
@@ -69,7 +69,7 @@ def _misses(*rays: Floats, baseline: Floats) -> Floats:
     """By what angle each new ray misses the old one, at the range that suits it best."""
     then, now = rays
     shift, parallax = now - then, baseline - then * dots(then, baseline)[:, None]
-    nearness = (dots(shift, parallax) / dots(parallax, parallax).clip(min=1e-9)).clip(
+    inverse_range = (dots(shift, parallax) / dots(parallax, parallax).clip(min=1e-9)).clip(
         0, 1 / MIN_RANGE_M
     )
-    return lengths(shift - nearness[:, None] * parallax) - _POSITION_ERROR_M * nearness
+    return lengths(shift - inverse_range[:, None] * parallax) - _POSITION_ERROR_M * inverse_range

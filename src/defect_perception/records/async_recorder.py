@@ -15,6 +15,7 @@ from defect_perception.errors import RecordError
 from defect_perception.inspection.alert import Alert, iso_time
 from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.database import Record
+from defect_perception.records.fallback_store import FallbackStore
 from defect_perception.records.flights import (
     Moment,
     claim,
@@ -23,7 +24,6 @@ from defect_perception.records.flights import (
     write_missing_reports,
 )
 from defect_perception.records.recorder import Recorder
-from defect_perception.records.spare import Spare
 
 LIVE, REPLAY = "live", "replay"
 _SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
@@ -34,7 +34,7 @@ _RESERVE_FILE = ".reserve"
 _MOST_WAITING_PICTURES = 16
 
 
-class Scribe:
+class AsyncRecorder:
     def __init__(
         self,
         pipeline: Pipeline,
@@ -113,7 +113,7 @@ class Scribe:
     def _close(self, skipped: int) -> None:
         self._store([])
         if self._attempt(self._recorder.finish, True, skipped):
-            self._spare.clear()
+            self._fallback.clear()
 
     def _report_earlier_flights(self) -> None:
         for folder in write_missing_reports(self._root, self.folder):
@@ -135,11 +135,11 @@ class Scribe:
             now.gps_time,
             self._root / _RESERVE_FILE,
         )
-        self._spare = Spare(self._recorder.description)
+        self._fallback = FallbackStore(self._recorder.description)
         self.is_resumed, self._opened_s = earlier is not None, now.uptime_s
         self._log(f"{'carrying on' if earlier else 'recording'} in {self.folder}")
         if earlier:
-            alerts = self._recorder.resume(earlier, *self._spare.held())
+            alerts = self._recorder.resume(earlier, *self._fallback.held())
             then = Moment(*earlier.one_about("alive"))
             self._announce([replace(alert, is_old=then.boot != now.boot) for alert in alerts])
             self._is_blank = not alerts and not then.gps_time
@@ -151,7 +151,7 @@ class Scribe:
 
     def _now(self) -> Moment:
         is_live = self._source == LIVE
-        return Moment.now(self._pipeline.geotagger.dating.gps_now() if is_live else None)
+        return Moment.now(self._pipeline.geotagger.clock.gps_now() if is_live else None)
 
     def _store(self, alerts: Sequence[Alert], **about: object) -> bool:
         return self._attempt(partial(self._recorder.store, alerts, alive=self._now(), **about))
@@ -176,7 +176,7 @@ class Scribe:
             except futures.TimeoutError:
                 recorded, self._disk_fault = False, _STALLED
             if recorded:
-                self._spare.clear()
+                self._fallback.clear()
             elif alerts:
                 self._despite_errors(self._hold, alerts)
             for alert in filter(lambda each: each.is_news, alerts):
@@ -194,10 +194,10 @@ class Scribe:
 
     def _hold(self, alerts: Sequence[Alert]) -> None:
         geotagger = self._pipeline.geotagger
-        if not self._spare.path.exists():
-            self._complain(f"until the disk takes them, alerts are held in {self._spare.path}")
+        if not self._fallback.path.exists():
+            self._complain(f"until the disk takes them, alerts are held in {self._fallback.path}")
         world = geotagger.alerting.world
-        self._spare.add(alerts, world.origin if world else None, geotagger.frames)
+        self._fallback.add(alerts, world.origin if world else None, geotagger.frames)
 
     def _store_in_turn(self, alerts: Sequence[Alert]) -> bool:
         with self._lock:

@@ -16,16 +16,16 @@ from defect_perception.inspection.pipeline import Analysis, Pipeline
 from defect_perception.pictures import DecodedOnce
 from defect_perception.settings import Settings
 
-_MOST_LANES = 8
+_MOST_WORKERS = 8
 _MOST_ON_A_GPU = 3  # Enough for one to compute while the others decode and copy.
-_FRAMES_AHEAD_PER_LANE, _MOST_EVENTS_AHEAD = 3, 5000
+_FRAMES_AHEAD_PER_WORKER, _MOST_EVENTS_AHEAD = 3, 5000
 
 Other = TypeVar("Other")
 
 
-class Lanes:
+class WorkerPool:
     def __init__(self, settings: Settings, log: Callable[[str], None], frames: int | None) -> None:
-        count = settings.threads or min(len(os.sched_getaffinity(0)), _MOST_LANES)
+        count = settings.threads or min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
         count = min(count, frames or count)
         self.pipeline = Pipeline(settings, log, threads=int(count > 1))
         if self.pipeline.models.is_on_gpu:
@@ -35,7 +35,7 @@ class Lanes:
         for _ in range(count - 1):
             cv2.setNumThreads(1)
             alone = settings.model_copy(update={"threads": 1})
-            self._idle.put(Models(alone, lambda _: None, is_spare=True))
+            self._idle.put(Models(alone, lambda _: None, is_extra_worker=True))
 
     def ahead(
         self,
@@ -45,7 +45,7 @@ class Lanes:
     ) -> Iterator[tuple[Frame, "Future[Analysis]"] | tuple[Other, None]]:
         """The events in their order, each frame with its analysis."""
         waiting: deque[tuple[Frame, Future[Analysis]] | tuple[Other, None]] = deque()
-        frames, most = 0, self._count * _FRAMES_AHEAD_PER_LANE
+        frames, most = 0, self._count * _FRAMES_AHEAD_PER_WORKER
         with ThreadPoolExecutor(self._count) as pool:
             for event in events:
                 if isinstance(event, Frame):
@@ -66,7 +66,7 @@ class Lanes:
             if known:
                 return known
             found = models.detect(frame.picture, min_score)
-            return Analysis(found, self.pipeline.glance(frame, found), models.depth_in_step)
+            return Analysis(found, self.pipeline.quality(frame, found), models.depth_in_step)
         finally:
             self._idle.put(models)
             DecodedOnce.of(frame.picture).drop_large()
