@@ -24,7 +24,8 @@ from defect_perception.geometry.poses import (
     PoseHistory,
 )
 from defect_perception.inspection.calibration_file import read_calibration
-from defect_perception.inspection.geotagger import FROZEN, VIEWS_DISAGREE, Geotagger
+from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.settings import Settings, read_parameter_file
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.orbit import Orbit
@@ -59,7 +60,7 @@ def test_a_reported_field_of_view_zooms_the_calibration():
     lens = Lens(calibrated := Camera.pinhole(SIZE, 500))
     for stamp, focal in ((10, 510), (11, 510), (12, 2000), (13, 2000)):
         lens.add(FieldOfView(stamp, 2 * math.atan(320 / focal)))
-    assert lens.at(10.5, SIZE) is calibrated and lens.at(11.5, SIZE) == "the lens is zooming"
+    assert lens.at(10.5, SIZE) is calibrated and str(lens.at(11.5, SIZE)) == "the lens is zooming"
     assert lens.at(12.5, SIZE).matrix.diagonal() == pytest.approx([2000, 2000, 1])
 
 
@@ -143,7 +144,11 @@ def test_an_unreported_zoom_or_delay_costs_the_positions_but_not_the_alerts(orbi
         geotagger.add_frame(frame, found)
     geotagger.conclude(end_tracks=True)
     is_wrong = (zoom, delay_s) != (1, 0)
-    assert (geotagger.obstacle == VIEWS_DISAGREE) == is_wrong == (not misses(flight, geotagger))
+    assert (
+        (geotagger.obstacle == Obstacle(Reason.VIEWS_DISAGREE))
+        == is_wrong
+        == (not misses(flight, geotagger))
+    )
     assert len(geotagger.alerting.active) >= 3
 
 
@@ -160,7 +165,7 @@ def test_a_picture_that_stands_still_while_the_aircraft_moves_is_noticed(orbit, 
             geotagger.add_frame(frame, nothing)
         else:
             geotagger.add_pose(event)
-    assert geotagger.obstacle == FROZEN * is_frozen
+    assert geotagger.obstacle == (Obstacle(Reason.FROZEN) if is_frozen else None)
 
 
 def test_a_gimbal_without_stamps_is_not_taken_for_a_fixed_camera():
@@ -169,7 +174,7 @@ def test_a_gimbal_without_stamps_is_not_taken_for_a_fixed_camera():
         poses.add(sample)
     assert isinstance(poses.at(5), CameraPose)
     poses.add(GimbalAttitude(0, level))
-    assert poses.at(5) == "no valid gimbal yet"
+    assert str(poses.at(5)) == "no valid gimbal yet"
 
 
 def test_calibrate_finds_the_delay_and_the_mount(orbit, tmp_path):

@@ -26,6 +26,7 @@ from test_inspect import write_dji_photo
 
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
+from defect_perception.obstacles import Obstacle
 from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.inputs import open_source
 from defect_perception.sources.photo_tags import read_tags
@@ -121,7 +122,7 @@ def tagged(tmp_path_factory):
     ],
 )
 def test_tags_that_contradict_or_lack_give_no_pose(tagged, old, new, cause):
-    assert cause in read_tags(CompressedPicture(tagged.replace(old, new), True), "auto").pose
+    assert cause in str(read_tags(CompressedPicture(tagged.replace(old, new), True), "auto").pose)
 
 
 @given(st.lists(st.tuples(st.integers(20, 620), st.integers(0, 255)), min_size=1, max_size=6))
@@ -132,7 +133,7 @@ def test_no_damage_to_tags_gives_anything_but_tags_or_a_message(tagged, changes)
         data[at] = value
     with suppress(InputError):
         pose = read_tags(CompressedPicture(bytes(data), True), "auto").pose
-        assert isinstance(pose, str) or np.isfinite(pose.rotation).all()
+        assert isinstance(pose, Obstacle) or np.isfinite(pose.rotation).all()
 
 
 def copy_bag(source, path, storage, compression=None, frames=range(30)):

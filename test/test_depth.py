@@ -97,7 +97,7 @@ def test_motion_gives_a_true_map_its_metres():
 )
 def test_relative_depth_is_not_passed_off_as_metres(easts, as_map, gps_sigma, reason):
     pipeline, maps = fly(easts, as_map, gps_sigma)
-    assert not maps and reason in pipeline.depth_scaler.obstacle
+    assert not maps and reason in str(pipeline.depth_scaler.obstacle)
 
 
 def test_a_fit_is_judged_on_the_points_that_it_did_not_use():

@@ -73,12 +73,12 @@ def test_a_pose_is_interpolated_at_the_exposure_even_across_the_date_line():
     ],
 )
 def test_a_bad_or_stale_fix_gives_no_pose(fix, reason):
-    assert history(fix, BodyAttitude(5, quaternion_of(0))).at(5) == reason
+    assert str(history(fix, BodyAttitude(5, quaternion_of(0))).at(5)) == reason
 
 
 def test_a_silent_gimbal_is_not_taken_for_a_fixed_camera():
     samples = GimbalAttitude(1, quaternion_of(90)), Fix(5, HERE), BodyAttitude(5, quaternion_of(0))
-    assert "gimbal" in history(*samples).at(5)
+    assert "gimbal" in str(history(*samples).at(5))
 
 
 @pytest.mark.parametrize(

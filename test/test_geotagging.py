@@ -202,7 +202,7 @@ def test_without_a_fitting_calibration_there_is_no_position(camera):
     aircraft = Aircraft()
     aircraft.geotagger.lens = Lens(camera)
     assert [alert["geometry"] for alert in aircraft.fly(PASS).land()] == [None]
-    assert "calibration" in aircraft.geotagger.obstacle
+    assert "calibration" in str(aircraft.geotagger.obstacle)
 
 
 @pytest.mark.parametrize("step", [0.1, 0.0])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 
 from defect_perception.autopilot.flight_stacks import is_armed, is_homeward
@@ -12,8 +13,15 @@ from defect_perception.inspection.status import InspectionStatus
 
 _SILENT_AFTER_S, _START_S = 1.4, 20.0
 _STEADY_S, _REPEAT_S = 1.0, 60.0
-_READY, _SEEN_POORLY, _AND_MORE = "Inspection READY", "Seen poorly: ", " ..."
+_SEEN_POORLY, _AND_MORE = "Seen poorly: ", " ..."
 _MOST_TOWER_TEXTS = 4
+
+
+class _State(Enum):
+    READY = "Inspection READY"
+    NOT_READY = "Inspection NOT READY"
+    WARNING = "Inspection WARNING"
+    STOPPED = "Inspection STOPPED"
 
 
 class PilotStatus:
@@ -37,18 +45,19 @@ class PilotStatus:
         return "perception is silent" if now - self._heard[1] > patience else ""
 
     def tick(self, heartbeat: Any, now: float) -> None:
-        words, armed = self._words(now), bool(heartbeat) and is_armed(heartbeat)
+        (state, words), armed = self._state(now), bool(heartbeat) and is_armed(heartbeat)
         if words != self._news[0]:
             self._news = words, now
         if armed and not self._was_armed:
             self._told = "", -math.inf
-        is_overdue = words != _READY and now - self._told[1] > _REPEAT_S
-        is_steady = now - self._news[1] >= _STEADY_S or "STOPPED" in words
+        is_overdue = state != _State.READY and now - self._told[1] > _REPEAT_S
+        is_steady = now - self._news[1] >= _STEADY_S or state == _State.STOPPED
         if words and is_steady and (words != self._told[0] or is_overdue):
             self._told = words, now
-            level = mavlink.MAV_SEVERITY_NOTICE if words == _READY else mavlink.MAV_SEVERITY_ERROR
+            is_ready = state == _State.READY
+            level = mavlink.MAV_SEVERITY_NOTICE if is_ready else mavlink.MAV_SEVERITY_ERROR
             self._texts.add_warning(words, level, key="condition")
-        self._tell_of_a_gap(armed and "STOPPED" in words, now)
+        self._tell_of_a_gap(armed and state == _State.STOPPED, now)
 
         poor = self._heard[0].seen_poorly if self._heard else {}
         homeward = bool(heartbeat) and is_homeward(heartbeat)
@@ -59,19 +68,21 @@ class PilotStatus:
             self._name_towers(n for n, left in poor.items() if left and n not in self._towers_told)
         self._was_armed, self._was_homeward = armed, homeward
 
-    def _words(self, now: float) -> str:
+    def _state(self, now: float) -> tuple[_State | None, str]:
+        """With its words."""
         condition = self._heard[0] if self._heard else None
         if silence := self.silence(now):
             condition = InspectionStatus(is_detecting=False, problem=silence)
         if condition is None:
-            return ""
+            return None, ""
         self._has_detected |= condition.is_detecting
         self._was_ready |= not condition.problem
         if not condition.problem:
-            return _READY
+            return _State.READY, _State.READY.value
+        state = _State.WARNING if self._was_ready else _State.NOT_READY
         if self._has_detected and not condition.is_detecting:
-            return f"Inspection STOPPED: {condition.problem}"
-        return f"Inspection {'WARNING' if self._was_ready else 'NOT READY'}: {condition.problem}"
+            state = _State.STOPPED
+        return state, f"{state.value}: {condition.problem}"
 
     def _tell_of_a_gap(self, is_stopped: bool, now: float) -> None:
         """A pilot whose link was down meanwhile would otherwise hear only READY."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from defect_perception.arrays import Floats
+from defect_perception.obstacles import Obstacle, Reason
 
 NEAR_FROM = 0.5  # Of a relative map, which runs from 0 to 1.
 _LEAST_POINTS = 6  # Near and far, to fit and to check.
@@ -20,17 +21,19 @@ class DepthFit(NamedTuple):
     error: float  # 1 sigma, as a share of z, on the near points that the fit did not use.
 
 
-def fit_depth(relative: Floats, inverse_range: Floats, sigmas: Floats) -> DepthFit | str:
+def fit_depth(relative: Floats, inverse_range: Floats, sigmas: Floats) -> DepthFit | Obstacle:
     """The fit, or the reason why there is no good one. Every second point only checks it."""
     near, far = np.flatnonzero(relative >= NEAR_FROM), np.flatnonzero(relative < NEAR_FROM)
     if min(len(near), len(far)) < 2 * _LEAST_POINTS:
-        return f"too few {'near' if len(near) < len(far) else 'far'} features"
+        return Obstacle(
+            Reason.FEW_NEAR_FEATURES if len(near) < len(far) else Reason.FEW_FAR_FEATURES
+        )
     (far_x, far_y), (near_x, near_y) = (
         (np.median(relative[group[::2]]), np.median(inverse_range[group[::2]]))
         for group in (far, near)
     )
     if near_y < _LEAST_CONTRAST * max(far_y, float(np.median(sigmas))):
-        return "what the map calls near is not nearer"
+        return Obstacle(Reason.NEAR_IS_NOT_NEARER)
 
     scale = (near_y - far_y) / (near_x - far_x)
     shift = far_y - scale * far_x
@@ -47,5 +50,5 @@ def fit_depth(relative: Floats, inverse_range: Floats, sigmas: Floats) -> DepthF
         for group in (near[1::2], far[1::2])
     )
     if not (scale > 0 and near_error <= _MOST_NEAR_ERROR and far_error <= _MOST_FAR_ERROR):
-        return "the map disagrees with the features"
+        return Obstacle(Reason.MAP_DISAGREES)
     return DepthFit(float(scale), float(shift), _MEDIAN_TO_SIGMA * near_error)

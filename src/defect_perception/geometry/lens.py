@@ -10,6 +10,7 @@ import numpy as np
 
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.poses import TIME_JUMP_S
+from defect_perception.obstacles import Obstacle, Reason
 
 _KEPT = 300
 _SAME_FRAME_S = 1e-3
@@ -43,7 +44,7 @@ class Lens:
             elif not self._is_fixed:
                 self._cameras.append(reading)
 
-    def at(self, stamp: float | None, size: tuple[int, int]) -> Camera | str:
+    def at(self, stamp: float | None, size: tuple[int, int]) -> Camera | Obstacle:
         """The calibration of a frame, or the reason why there is none."""
         moment = (stamp or math.inf) + _SAME_FRAME_S
         with self._lock:
@@ -52,12 +53,12 @@ class Lens:
             index = sum(field.stamp <= moment for field in self._fields)
             around = list(self._fields)[max(min(index - 1, len(self._fields) - 2), 0) : index + 1]
         if camera and not camera.describes(size):
-            return "the calibration is for {}x{}, the frame is {}x{}".format(*camera.size, *size)
+            return Obstacle(Reason.OTHER_SIZE, sizes=(*camera.size, *size))
         if not around:
-            return camera or "no valid calibration: camera_info is missing or all zeros"
+            return camera or Obstacle(Reason.NO_CALIBRATION)
         spreads = [math.tan(field.horizontal / 2) for field in around]
         if max(spreads) > (1 + _ZOOMING) * min(spreads):
-            return "the lens is zooming"
+            return Obstacle(Reason.ZOOMING)
         return (
             _zoomed(camera, spreads[-1])
             if camera

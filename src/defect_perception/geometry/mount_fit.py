@@ -107,7 +107,7 @@ def _whitener(times: Floats, noise: float, drift: float, drift_s: float, offset:
 
 
 class _Bundle:
-    """A feature is a ray from the frame that first showed it, and an inverse range along that ray."""
+    """A feature is a ray from the frame that first showed it, and an inverse range along it."""
 
     def __init__(self, seen: Sightings, places: Floats, turns: Floats) -> None:
         self.places, self.turns, self.miss = places, turns, math.inf

@@ -13,6 +13,7 @@ from defect_perception.arrays import Floats
 from defect_perception.geometry import rotations
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.gps_jumps import GpsJumps
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.settings import Settings
 
 TIME_JUMP_S = 1.0  # A stamp this far behind the last means a new clock, as when a bag loops.
@@ -115,12 +116,12 @@ def _same_hemisphere(first: Floats, second: Floats) -> Floats:
     return second if first @ second >= 0 else -second
 
 
-def _why_none(topic: str, stamps: list[float], stamp: float) -> str:
+def _why_none(topic: str, stamps: list[float], stamp: float) -> Obstacle:
     if not stamps:
-        return f"no valid {topic} yet"
+        return Obstacle(Reason.NO_POSE_YET, topic)
     if not stamps[0] - _OTHER_CLOCK_S < stamp < stamps[-1] + _OTHER_CLOCK_S:
-        return f"no valid {topic} near the frame's stamp: it stopped, or is on another clock"
-    return f"no valid {topic} near the frame's stamp"
+        return Obstacle(Reason.POSES_ELSEWHEN, topic)
+    return Obstacle(Reason.GAP_IN_POSES, topic)
 
 
 class PoseHistory:
@@ -181,7 +182,7 @@ class PoseHistory:
             needed = self._needed().values()
             return all(series.stamps and series.stamps[-1] >= stamp for series in needed)
 
-    def at(self, frame_stamp: float) -> CameraPose | str:
+    def at(self, frame_stamp: float) -> CameraPose | Obstacle:
         """The pose at a frame's exposure, or the reason why there is none."""
         stamp = frame_stamp + self._settings.time_offset_s
         samples = {}
@@ -192,7 +193,7 @@ class PoseHistory:
                 samples[topic] = sample
             jump = self._jumps.last_by(stamp)
         if jump and jump.is_settling(stamp):
-            return "the GPS position jumped"
+            return Obstacle(Reason.GPS_JUMPED)
         fix, fix_sigma = samples.pop("fix")
         turns = {topic: rotations.from_quaternion(xyzw) for topic, (xyzw, _) in samples.items()}
         body = turns.get("imu", np.eye(3))

@@ -11,6 +11,10 @@ from defect_perception.inference.model_store import Card, Model
 Arrays = Mapping[str, NDArray[Any]]
 
 
+class Building(str):
+    """The line of the log which says that an engine is being built, and the start will be slow."""
+
+
 class Backend(Protocol):
     """Runs one graph. Fill `inputs` in place, call `run`, and use the outputs before the next."""
 

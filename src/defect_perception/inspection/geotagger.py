@@ -32,6 +32,7 @@ from defect_perception.inspection.coverage import Coverage
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
 from defect_perception.inspection.towers import Towers
 from defect_perception.inspection.utc_clock import UtcClock
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import grey_copy
 from defect_perception.settings import Settings
 
@@ -40,9 +41,6 @@ _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
 _LAG_OF_A_STILL = 5  # As a multiple of `most_lag_s`: a large photo is slow to download.
-VIEWS_DISAGREE = "the views disagree with the poses: check the zoom, time_offset_s and the mount"
-FROZEN = "the camera repeats one picture, though the aircraft moves"
-_LATE = "the stamps lag behind the poses by over most_lag_s, so may be on another clock"
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
 _SUSPECT_SIGMA_M = 3.0
@@ -61,7 +59,7 @@ class Geotagger:
         towers = Towers(read_towers(assets)) if settings.assets else None
         self.coverage = Coverage(towers, settings) if towers else None
         self.alerting = Alerting(settings, towers)
-        self.obstacle = ""  # Why the last frame could give no positions, if so.
+        self.obstacle: Obstacle | None = None  # Why the last frame could give no positions, if so.
         self.obstacles: Counter[str] = Counter()
         self.frames = 0
         self.path: list[Geodetic] = []  # Only ever appended to, so other threads may read it.
@@ -116,7 +114,7 @@ class Geotagger:
         frame: Frame,
         defects: Detections,
         camera: Camera | None,
-        pose: CameraPose | str,
+        pose: CameraPose | Obstacle,
         context: Context = NO_CONTEXT,
     ) -> list[Alert]:
         """A photo that brings its own pose."""
@@ -129,9 +127,9 @@ class Geotagger:
             own = self.lens.at(None, seen.size)
             if camera and isinstance(own, Camera):
                 ratio = own.resized(seen.size).matrix[0, 0] / camera.matrix[0, 0]
-                own = own if abs(ratio - 1) < _SAME_LENS else "calibration_file is for another lens"
+                own = own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)
             return self._observe(seen, own, pose)
-        return self._observe(seen, camera or "the photo's tags give no usable focal length", pose)
+        return self._observe(seen, camera or Obstacle(Reason.NO_FOCAL_LENGTH), pose)
 
     def resume(self, origin: Geodetic | None, path: list[Geodetic], frames: int) -> None:
         if origin:
@@ -180,31 +178,33 @@ class Geotagger:
         seen = self._waiting.popleft()
         return self._observe(seen, self.lens.at(seen.stamp, seen.size), self._pose_of(seen))
 
-    def _pose_of(self, seen: Observation) -> CameraPose | str:
+    def _pose_of(self, seen: Observation) -> CameraPose | Obstacle:
         if not seen.stamp:
-            return "the frame has no stamp"
+            return Obstacle(Reason.NO_STAMP)
         if seen.has_stale_stamp:
-            return "the frames repeat a stamp"
+            return Obstacle(Reason.REPEATED_STAMP)
         # A clock that is behind would find poses, but from further back along the line.
         if seen.lag_s > self._settings.most_lag_s * (_LAG_OF_A_STILL if seen.is_still else 1):
-            return _LATE
+            return Obstacle(Reason.LATE_STAMP)
         return self.poses.at(seen.stamp)
 
     def _observe(
-        self, seen: Observation, camera: Camera | str, pose: CameraPose | str
+        self, seen: Observation, camera: Camera | Obstacle, pose: CameraPose | Obstacle
     ) -> list[Alert]:
         world, alerts = self.alerting.world, []
-        if isinstance(pose, str) or isinstance(camera, str):
-            return self._unplaced(seen, pose if isinstance(pose, str) else str(camera))
+        if isinstance(pose, Obstacle):
+            return self._unplaced(seen, pose)
+        if isinstance(camera, Obstacle):
+            return self._unplaced(seen, camera)
         if seen.grey is not None and world:
             image = PosedImage(seen.grey, camera, *pose.in_world(world), seen.time)
             self.consistency.add(image, pose.angle_sigma)
             if self.consistency.is_lost:
                 alerts = self.alerting.distrust_since(self.consistency.sound_until)
         if self.consistency.is_frozen:
-            return alerts + self._unplaced(seen, FROZEN)
+            return alerts + self._unplaced(seen, Obstacle(Reason.FROZEN))
         if self.consistency.is_lost:
-            return alerts + self._unplaced(seen, VIEWS_DISAGREE)
+            return alerts + self._unplaced(seen, Obstacle(Reason.VIEWS_DISAGREE))
         if self.consistency.is_suspect:
             sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
             pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))
@@ -212,10 +212,10 @@ class Geotagger:
             seen.cast_rays(camera, pose, world, self._settings.gps_error_m)
         if self.coverage:
             self.coverage.observe(seen, camera, pose)
-        self.obstacle = ""
+        self.obstacle = None
         return self.alerting.observe(seen)
 
-    def _unplaced(self, seen: Observation, obstacle: str) -> list[Alert]:
+    def _unplaced(self, seen: Observation, obstacle: Obstacle) -> list[Alert]:
         self.obstacle = obstacle
-        self.obstacles[obstacle] += 1
+        self.obstacles[str(obstacle)] += 1
         return self.alerting.observe(seen)

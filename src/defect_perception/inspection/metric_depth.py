@@ -16,6 +16,7 @@ from defect_perception.geometry.parallax import PosedImage, triangulate_features
 from defect_perception.geometry.poses import CameraPose, PoseHistory
 from defect_perception.geometry.triangulation import gps_wander_m
 from defect_perception.inference.depth import DepthMap
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import grey_copy
 
 _FEATURE_IMAGE_PX = 640
@@ -58,17 +59,18 @@ class MetricDepth:
 
 class DepthScaler:
     def __init__(self, poses: PoseHistory, gps_error_m: float) -> None:
-        self.obstacle = "no frame yet"  # Why the last map got no metres, if so.
+        # Why the last map got no metres, if so.
+        self.obstacle: Obstacle | None = Obstacle(Reason.NO_FRAME_YET)
         self._poses, self._gps_error_m = poses, gps_error_m
         self._world: WorldFrame | None = None
         self._waiting: deque[tuple[float, Camera, Pixels, DepthMap]] = deque()
         self._earlier: deque[PosedImage] = deque(maxlen=_KEPT_IMAGES)
         self._gps_epoch = 0
 
-    def add(self, frame: Frame, camera: Camera | str, relative: DepthMap) -> None:
+    def add(self, frame: Frame, camera: Camera | Obstacle, relative: DepthMap) -> None:
         if not (frame.stamp and self._poses.is_in_use):
-            self.obstacle = "no poses, or no stamp"
-        elif isinstance(camera, str):
+            self.obstacle = Obstacle(Reason.NO_POSES)
+        elif isinstance(camera, Obstacle):
             self.obstacle = camera
         else:
             grey = grey_copy(frame.picture, _FEATURE_IMAGE_PX)
@@ -80,22 +82,24 @@ class DepthScaler:
         while waiting and (len(waiting) > _MOST_WAITING or self._poses.has_passed(waiting[0][0])):
             stamp, camera, grey, relative = waiting.popleft()
             pose = self._poses.at(stamp)
-            if isinstance(pose, str):
-                result: MetricDepth | str = pose
+            if isinstance(pose, Obstacle):
+                result: MetricDepth | Obstacle = pose
             else:
                 self._world = self._world or WorldFrame(pose.place)
                 image = PosedImage(grey, camera, *pose.in_world(self._world), stamp)
                 result = self._scale(image, pose, relative)
-            self.obstacle = result if isinstance(result, str) else ""
-            maps += [] if isinstance(result, str) else [result]
+            self.obstacle = result if isinstance(result, Obstacle) else None
+            maps += [] if isinstance(result, Obstacle) else [result]
         return maps
 
-    def _scale(self, now: PosedImage, pose: CameraPose, relative: DepthMap) -> MetricDepth | str:
+    def _scale(
+        self, now: PosedImage, pose: CameraPose, relative: DepthMap
+    ) -> MetricDepth | Obstacle:
         if pose.gps_epoch != self._gps_epoch:  # The GPS's jump would count as baseline.
             self._gps_epoch = pose.gps_epoch
             self._earlier.clear()
         if (before := self._partner_of(now)) is None:
-            return "the aircraft has not moved far enough"
+            return Obstacle(Reason.NOT_MOVED)
         age = now.stamp - before.stamp
         gps_sigma = pose.sigma_m[0] if pose.sigma_m else self._gps_error_m
         wander = gps_wander_m(gps_sigma, age)
@@ -103,17 +107,17 @@ class DepthScaler:
             now.origin, before.origin
         )
         if scale_error > _MOST_SCALE_ERROR:
-            return "the GPS may have drifted by much of the baseline"
+            return Obstacle(Reason.ROUGH_GPS)
 
         # A corner lies on an outline, and moves with whatever is in front.
         in_front: Pixels = cv2.resize(cv2.dilate(relative, np.ones((3, 3))), now.grey.shape[::-1])
         if not len(corners := _corners(now.grey, in_front)):
-            return "the frame has no features"
+            return Obstacle(Reason.NO_FEATURES)
         points, inverse_range, baselines = triangulate_features(corners, now, before)
         x, y = points.astype(int).T
         sigmas = math.hypot(_TURN_ERROR, _TURN_DRIFT * age, pose.angle_sigma) / baselines
         fit = fit_depth(in_front[y, x], inverse_range, sigmas)
-        if isinstance(fit, str):
+        if isinstance(fit, Obstacle):
             return fit
         error_per_m, fitted = float(np.median(sigmas)), fit.scale * relative + fit.shift
         metres = np.full_like(fitted, np.inf)

@@ -18,6 +18,7 @@ from defect_perception.geometry.lens import FieldOfView, Lens
 from defect_perception.geometry.mount_fit import Sightings, fit_mount
 from defect_perception.geometry.poses import CameraPose, GpsTime, PoseHistory
 from defect_perception.geometry.readings import Reading
+from defect_perception.obstacles import Obstacle
 from defect_perception.pictures import grey_copy
 from defect_perception.settings import Settings
 
@@ -51,9 +52,11 @@ class MountCalibration:
     def add_frame(self, frame: Frame) -> None:
         stamp, camera = frame.stamp or 0.0, self._lens.at(frame.stamp, frame.picture.size)
         gap = stamp - self._frames[-1][0] if self._frames else math.inf
-        if isinstance(camera, str) or gap <= 0:
-            self._obstacle = camera if isinstance(camera, str) else "its stamps do not advance"
-        if isinstance(camera, str) or gap < _FOLLOW_EVERY_S:
+        if isinstance(camera, Obstacle) or gap <= 0:
+            self._obstacle = (
+                str(camera) if isinstance(camera, Obstacle) else "its stamps do not advance"
+            )
+        if isinstance(camera, Obstacle) or gap < _FOLLOW_EVERY_S:
             return
         if len(self._frames) >= _MOST_FOLLOWED:
             raise InputError(f"the bag has over {_MOST_FOLLOWED} frames; record only the orbit")
@@ -119,12 +122,12 @@ class MountCalibration:
     def _has_poses_around(self, stamp: float) -> bool:
         reach = _MOST_DELAY_S + _AVERAGED_S[-1]
         poses = (self._poses.at(stamp + step) for step in np.linspace(-reach, reach, 9))
-        obstacle = next((pose for pose in poses if isinstance(pose, str)), "")
+        obstacle = next((str(pose) for pose in poses if isinstance(pose, Obstacle)), "")
         self._obstacle = obstacle or self._obstacle
         return not obstacle
 
     def _pose(self, stamp: float) -> CameraPose:
-        if isinstance(pose := self._poses.at(stamp), str):
+        if isinstance(pose := self._poses.at(stamp), Obstacle):
             raise InputError(f"the bag cannot calibrate the camera: {pose}")
         return pose
 

@@ -15,11 +15,14 @@ from defect_perception.inference.depth import DepthMap
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.models import Models
 from defect_perception.inspection.alert import Alert
-from defect_perception.inspection.geotagger import VIEWS_DISAGREE, Geotagger
+from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.image_quality import ImageQuality, image_qualities
 from defect_perception.inspection.metric_depth import DepthScaler, MetricDepth
 from defect_perception.inspection.observation import Context
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.settings import Settings
+
+_NO_TAGS = Obstacle(Reason.NO_TAGS)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Photo(Frame):
     """A frame that stands alone, with what its tags say."""
 
     camera: Camera | None = None
-    pose: CameraPose | str = "the photo has no tags"  # Or the reason why there is none.
+    pose: CameraPose | Obstacle = _NO_TAGS
     datum: str = "takeoff"
     stamp_step_s: float = 1.0  # Its time may be this much later than its stamp.
     is_turned: bool = False  # By its EXIF tag.
@@ -127,7 +130,7 @@ class Pipeline:
         self.geotagger.alerting.depth_maps.extend(maps)
         return maps
 
-    def _camera_of(self, frame: Frame) -> Camera | str:
+    def _camera_of(self, frame: Frame) -> Camera | Obstacle:
         if self.geotagger.consistency.is_lost:
-            return VIEWS_DISAGREE
+            return Obstacle(Reason.VIEWS_DISAGREE)
         return self.geotagger.lens.at(frame.stamp, frame.picture.size)

@@ -44,7 +44,7 @@ class DepthPublisher:
         return {
             "depth_model": self._estimator.model.name,
             "depth_rate_hz": f"{self.health.rate_hz:.1f}",
-            "depth_scale": self._pipeline.depth_scaler.obstacle or "known",
+            "depth_scale": str(self._pipeline.depth_scaler.obstacle or "known"),
             **{
                 f"{name}_ms": f"{ms:.2f}" for name, ms in self._estimator.timer.medians_ms().items()
             },

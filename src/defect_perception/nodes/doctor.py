@@ -21,6 +21,7 @@ from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.inspection.checks import Check
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
+from defect_perception.obstacles import Obstacle
 from defect_perception.records.async_recorder import CLOCK_ERROR_S
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS, frame_from, stamp_of
@@ -137,15 +138,15 @@ class _Listener:
         except InputError as error:
             yield Check("camera", "FAULT", str(error), "set the driver to bgr8, NV12 or JPEG")
             return
-        if isinstance(camera := self._lens.at(frame.stamp, frame.picture.size), str):
+        if isinstance(camera := self._lens.at(frame.stamp, frame.picture.size), Obstacle):
             advice = "calibrate the camera at this shape, or set calibration_file"
-            yield Check("calibration", "FAULT", camera, advice)
+            yield Check("calibration", "FAULT", str(camera), advice)
         else:
             yield Check("calibration", "ok", "{}x{}".format(*camera.size))
         # A moment ago, as the poses after the last frame may not be in.
-        if isinstance(pose := self._poses.at(stamp_of(self._frame) - 0.5), str):
+        if isinstance(pose := self._poses.at(stamp_of(self._frame) - 0.5), Obstacle):
             advice = "wait for a GPS fix; check the MAVLink link, and camera_mount"
-            yield Check("poses", "FAULT", pose, advice)
+            yield Check("poses", "FAULT", str(pose), advice)
         else:
             yield Check("poses", "ok", f"{pose.place.latitude:.5f}, {pose.place.longitude:.5f}")
 

@@ -5,22 +5,12 @@ from typing import NamedTuple
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from defect_perception.inference.detector import Detector
-from defect_perception.inspection.geotagger import FROZEN, Geotagger
+from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.health import Health
 from defect_perception.inspection.status import InspectionStatus
 from defect_perception.nodes.camera import CameraInput
+from defect_perception.obstacles import Reason
 
-# A word of each reason for having no positions, and what a text has room for.
-_OBSTACLES = {
-    "disagree": "views disagree",
-    "another clock": "no poses, or bad clock",
-    "fix": "no GPS position",
-    "jumped": "GPS jumped",
-    "imu": "no attitude",
-    "gimbal": "no gimbal attitude",
-    "calibration": "no camera calibration",
-    "stamp": "bad frame stamps",
-}
 _MOST_TOWERS = 30
 
 
@@ -49,6 +39,7 @@ def verdict(
     camera: CameraInput, health: Health, geotagger: Geotagger, disk_fault: str, depth: Health
 ) -> Verdict:
     error, warning = DiagnosticStatus.ERROR, DiagnosticStatus.WARN
+    obstacle = geotagger.obstacle
     if health.stuck_for_s:
         return Verdict(error, "inference hangs", "inference hangs", False)
     if health.is_silent and health.fault:
@@ -56,10 +47,10 @@ def verdict(
         return Verdict(error, health.fault, words, False)
     if health.is_silent:
         found = Verdict(warning, camera.why_no_frames(), "no camera frames", False)
-    elif geotagger.obstacle == FROZEN:
-        found = Verdict(error, FROZEN, "camera is frozen", False)
-    elif obstacle := geotagger.obstacle:
-        words = next((w for key, w in _OBSTACLES.items() if key in obstacle), "no positions")
+    elif obstacle and obstacle.reason is Reason.FROZEN:
+        found = Verdict(error, str(obstacle), "camera is frozen", False)
+    elif obstacle:
+        words = obstacle.for_the_pilot
         found = Verdict(warning, f"detecting, but without positions: {obstacle}", words)
     elif geotagger.doubt:
         found = Verdict(warning, geotagger.doubt, "geotags are rough")
@@ -71,7 +62,7 @@ def verdict(
         )
     if health.mostly_fails and found.is_detecting:
         found = found._replace(for_the_pilot="most frames fail")
-    elif disk_fault and found.is_detecting and not geotagger.obstacle:
+    elif disk_fault and found.is_detecting and not obstacle:
         found = found._replace(for_the_pilot="cannot save, check disk")
     if faults := list(filter(None, (health.fault, disk_fault, depth.fault))):
         warnings = [] if found.level == DiagnosticStatus.OK else [found.text]

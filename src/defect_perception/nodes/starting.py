@@ -14,6 +14,7 @@ from defect_perception.errors import (
     UserError,
     without_passwords,
 )
+from defect_perception.inference.backend import Building
 from defect_perception.inspection.status import CONDITION_KEY, InspectionStatus
 from defect_perception.nodes.diagnostics import Diagnostics
 
@@ -41,7 +42,7 @@ def starting(diagnostics: Diagnostics) -> Iterator[Callable[[str], None]]:
             say()
 
     def hear(line: str) -> None:
-        if line.startswith("building"):
+        if isinstance(line, Building):
             state[1:] = line, "building an engine"
 
     (thread := threading.Thread(target=keep_saying, daemon=True)).start()

@@ -13,6 +13,7 @@ from defect_perception.geometry import rotations
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import CameraPose, is_on_earth
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import CompressedPicture
 
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
@@ -22,8 +23,7 @@ _DJI_TAG = re.compile(rb"""drone-dji:(\w+)(?:\s*=\s*["']|>)\s*([-+]?\d+\.?\d*)""
 _YAW_REFERENCE = {"FC7203": "nose", "FC550": "north", "FC300S": "north"}
 _SIGNS = {"N": 1, "E": 1, "S": -1, "W": -1}
 _NEAR_ZERO_DEG, _MOST_PITCH_DEG, _SAME_PLACE_DEG = 5.0, 135.0, 5e-5
-TURNED = "the photo has an EXIF rotation, which its gimbal angles may or may not include"
-_NO_POSE = "the photo's tags lack GPS, RelativeAltitude or gimbal angles"
+_NO_POSE = Obstacle(Reason.NO_POSE_TAGS)
 _MALFORMED = (
     LookupError,
     TypeError,
@@ -40,7 +40,7 @@ class PhotoTags:
     stamp: float | None
     stamp_is_utc: bool
     camera: Camera | None
-    pose: CameraPose | str  # Or the reason why there is none.
+    pose: CameraPose | Obstacle
     stamp_step_s: float
     is_turned: bool
     place: Geodetic | None
@@ -56,7 +56,7 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
     place = _place(picture.exif)
     pose = _pose(picture.header, picture.exif, place, yaw_from) if place else _NO_POSE
     if not picture.is_jpeg:
-        pose = "only a JPEG's tags give a pose; for other formats, use --poses"
+        pose = Obstacle(Reason.NOT_A_JPEG)
     digits = str(details.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")[:3]
     step_s = 1.0
     if stamp and digits.isascii() and digits.isdecimal() and int(digits):  # Many only write 00.
@@ -64,7 +64,10 @@ def read_tags(picture: CompressedPicture, yaw_from: str) -> PhotoTags:
         stamp += int(digits) * step_s
     is_turned = picture.is_transposed or picture.flip is not None
     camera = _camera(details, picture.size)
-    pose, place = TURNED if is_turned else pose, place if place and is_on_earth(place) else None
+    pose, place = (
+        Obstacle(Reason.TURNED) if is_turned else pose,
+        place if place and is_on_earth(place) else None,
+    )
     return PhotoTags(stamp, stamp_is_utc, camera, pose, step_s, is_turned, place)
 
 
@@ -116,7 +119,9 @@ def _place(exif: Image.Exif) -> Geodetic | None:
     return Geodetic(latitude, longitude, 0.0)
 
 
-def _pose(image: Image.Image, exif: Image.Exif, place: Geodetic, yaw_from: str) -> CameraPose | str:
+def _pose(
+    image: Image.Image, exif: Image.Exif, place: Geodetic, yaw_from: str
+) -> CameraPose | Obstacle:
     latitude, longitude, _ = place
     segments = b"".join(data for _, data in getattr(image, "applist", ()))
     dji = {name.decode(): float(value) for name, value in _DJI_TAG.findall(segments)}
@@ -131,15 +136,15 @@ def _pose(image: Image.Image, exif: Image.Exif, place: Geodetic, yaw_from: str) 
     except _MALFORMED:
         return _NO_POSE
     if not is_on_earth(place):
-        return "the photo was taken without a GPS fix"
+        return Obstacle(Reason.NO_FIX)
     if heading is None:
-        return "GimbalYawDegree may count from north or from the nose; set photo_yaw"
+        return Obstacle(Reason.AMBIGUOUS_YAW)
     # DJI writes the position twice, and once misspelt.
     twin = dji.get("GpsLatitude", latitude), dji.get("GpsLongitude", dji.get("GpsLongtitude"))
     if math.dist(place[:2], (twin[0], twin[1] or longitude)) > _SAME_PLACE_DEG:
-        return "the photo's EXIF and XMP tags give different positions"
+        return Obstacle(Reason.TWO_POSITIONS)
     if abs(pitch) > _MOST_PITCH_DEG or max(abs(roll), abs(heading) / 2) > 360:
-        return "the photo's gimbal angles are impossible"
+        return Obstacle(Reason.IMPOSSIBLE_ANGLES)
     rotation = rotations.from_aviation_angles(roll, pitch, heading) @ rotations.OPTICAL_TO_FLU
     return CameraPose(place, rotation, np.zeros(3))
 

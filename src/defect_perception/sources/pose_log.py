@@ -19,8 +19,8 @@ from defect_perception.geometry.poses import (
 )
 from defect_perception.inspection.alert import iso_time
 from defect_perception.inspection.pipeline import Photo
+from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.settings import Settings
-from defect_perception.sources.photo_tags import TURNED
 from defect_perception.sources.source import Event, Skipped
 
 _CLOCK_SIGMA_S = 0.2  # No camera's clock is known better.
@@ -84,20 +84,24 @@ class PoseLog:
             if not isinstance(photo, Photo):
                 yield photo
             elif photo.stamp is None:
-                yield replace(photo, pose="the photo has no time", datum=self._datum)
+                yield replace(photo, pose=Obstacle(Reason.NO_TIME), datum=self._datum)
             else:
                 utc = photo.stamp + offset_s
-                pose = TURNED if photo.is_turned else self._at(utc, photo.stamp_step_s)
-                is_dated = not isinstance(pose, str)
+                pose = (
+                    Obstacle(Reason.TURNED)
+                    if photo.is_turned
+                    else self._at(utc, photo.stamp_step_s)
+                )
+                is_dated = not isinstance(pose, Obstacle)
                 yield replace(photo, stamp=utc, stamp_is_utc=is_dated, pose=pose, datum=self._datum)
 
-    def _at(self, utc: float, step_s: float) -> CameraPose | str:
+    def _at(self, utc: float, step_s: float) -> CameraPose | Obstacle:
         """In the middle of the time that the tag may mean, with the doubt that the rest leaves."""
         first, last = (bisect_left(self._stamps, utc + at - 1e-3) for at in (0, step_s))
         # A log may have one row for each photo.
         middle = self._stamps[first] if last == first + 1 else utc + step_s / 2
-        if isinstance(pose := self._poses.at(middle), str):
-            return pose.replace("frame's stamp", "photo's time")
+        if isinstance(pose := self._poses.at(middle), Obstacle):
+            return replace(pose, moment="photo's time")
         ends = min(utc, middle - _CLOCK_SIGMA_S), max(utc + step_s, middle + _CLOCK_SIGMA_S)
         world, metres, angle = WorldFrame(pose.place), 0.0, 0.0
         for other in map(self._poses.at, ends):

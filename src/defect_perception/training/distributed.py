@@ -40,7 +40,7 @@ class DistributedContext:
         return values[0]
 
     def highest(self, *values: float) -> list[float]:
-        """Each value's maximum over all processes, so that all follow one clock and stop together."""
+        """Each value's maximum over all processes, so that they keep one clock and one end."""
         if self.size == 1:
             return list(values)
         shared = torch.tensor(values, dtype=torch.float64, device=self.device)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from defect_perception.errors import BackendError
 from defect_perception.files import replacing
-from defect_perception.inference.backend import Backend
+from defect_perception.inference.backend import Backend, Building
 from defect_perception.inference.model_store import Card, DepthCard, Model, ModelCard
 from defect_perception.inference.precision import widen_to_fp32
 from defect_perception.inference.probes import disagreement
@@ -39,7 +39,7 @@ def cached_engine(
     if built := next((engine for engine in engines if engine.path.is_file()), None):
         return built
 
-    log(f"building the engine of {model.name}, which can take minutes and is needed once")
+    log(Building(f"building the engine of {model.name}, which can take minutes and is needed once"))
     if isinstance(model.card, ModelCard | DepthCard) and not model.probes:
         log(f"{model.name} has no probes, so its engine goes unchecked; export it again")
     for engine in engines:

@@ -1,0 +1,71 @@
+"""Why a frame gets no positions, or a depth map no metres, and the words for each reason."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Reason(Enum):
+    NO_STAMP = "the frame has no stamp"
+    REPEATED_STAMP = "the frames repeat a stamp"
+    LATE_STAMP = "the stamps lag behind the poses by over most_lag_s, so may be on another clock"
+
+    NO_POSE_YET = "no valid {topic} yet"
+    GAP_IN_POSES = "no valid {topic} near the {moment}"
+    POSES_ELSEWHEN = "no valid {topic} near the {moment}: it stopped, or is on another clock"
+    GPS_JUMPED = "the GPS position jumped"
+    VIEWS_DISAGREE = (
+        "the views disagree with the poses: check the zoom, time_offset_s and the mount"
+    )
+    FROZEN = "the camera repeats one picture, though the aircraft moves"
+
+    NO_CALIBRATION = "no valid calibration: camera_info is missing or all zeros"
+    OTHER_SIZE = "the calibration is for {0}x{1}, the frame is {2}x{3}"
+    OTHER_LENS = "calibration_file is for another lens"
+    ZOOMING = "the lens is zooming"
+
+    NO_TAGS = "the photo has no tags"
+    NOT_A_JPEG = "only a JPEG's tags give a pose; for other formats, use --poses"
+    NO_POSE_TAGS = "the photo's tags lack GPS, RelativeAltitude or gimbal angles"
+    NO_FOCAL_LENGTH = "the photo's tags give no usable focal length"
+    NO_TIME = "the photo has no time"
+    NO_FIX = "the photo was taken without a GPS fix"
+    TURNED = "the photo has an EXIF rotation, which its gimbal angles may or may not include"
+    AMBIGUOUS_YAW = "GimbalYawDegree may count from north or from the nose; set photo_yaw"
+    TWO_POSITIONS = "the photo's EXIF and XMP tags give different positions"
+    IMPOSSIBLE_ANGLES = "the photo's gimbal angles are impossible"
+
+    NO_FRAME_YET = "no frame yet"
+    NO_POSES = "no poses, or no stamp"
+    NOT_MOVED = "the aircraft has not moved far enough"
+    ROUGH_GPS = "the GPS may have drifted by much of the baseline"
+    NO_FEATURES = "the frame has no features"
+    FEW_NEAR_FEATURES = "too few near features"
+    FEW_FAR_FEATURES = "too few far features"
+    NEAR_IS_NOT_NEARER = "what the map calls near is not nearer"
+    MAP_DISAGREES = "the map disagrees with the features"
+
+
+# What a text to the pilot has room for.
+_FOR_THE_PILOT = {
+    Reason.VIEWS_DISAGREE: "views disagree",
+    Reason.GPS_JUMPED: "GPS jumped",
+    **dict.fromkeys((Reason.LATE_STAMP, Reason.POSES_ELSEWHEN), "no poses, or bad clock"),
+    **dict.fromkeys((Reason.NO_STAMP, Reason.REPEATED_STAMP), "bad frame stamps"),
+    **dict.fromkeys((Reason.NO_CALIBRATION, Reason.OTHER_SIZE), "no camera calibration"),
+}
+_LACKING = {"fix": "no GPS position", "imu": "no attitude", "gimbal": "no gimbal attitude"}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: Reason
+    topic: str = ""  # The one whose poses are lacking.
+    moment: str = "frame's stamp"
+    sizes: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return self.reason.value.format(*self.sizes, topic=self.topic, moment=self.moment)
+
+    @property
+    def for_the_pilot(self) -> str:
+        return _FOR_THE_PILOT.get(self.reason) or _LACKING.get(self.topic, "no positions")
