@@ -91,7 +91,7 @@ def simulated(first_seed: int = 3000, flights: int = 16, depth: str = "depth-lit
                     pipeline = Pipeline(Settings(depth=name), lambda _: None)
                     for kind, value in fly(pipeline, flight, gps, pictures, caster):
                         scores[kind, gps].append(value)
-                    alerts = [alert.feature() for alert in pipeline.geotagger.alerting.active]
+                    alerts = [alert.feature() for alert in pipeline.alerts]
                     truth = truth_features(flight.scene)
                     outcomes[gps, name].append(compare(alerts, truth, gps, within_m=(12.0, 12.0)))
 
@@ -114,17 +114,17 @@ def fly(pipeline, flight, gps, pictures, caster):
         frame = Frame(picture, blank.source, blank.stamp)
         while readings and readings[0].stamp <= frame.stamp:
             pipeline.add_reading(readings.popleft())
-        if (relative := pipeline.follow_depth(frame, None, always=False)) is not None:
+        if (relative := pipeline._follow_depth(frame, None, always=False)) is not None:
             due[frame.stamp] = caster.depth(shot, flight.camera, relative.shape[::-1])
             if shot.time < flight.stop:
                 yield from relative_scores(relative, due[frame.stamp])
-        for metric in pipeline.geotagger.alerting.depth_maps:
+        for metric in pipeline._geotagger.alerting.depth_maps:
             if (truth := due.pop(metric.stamp, None)) is not None:
                 yield "share of the maps that get metres", 1
                 yield from metric_scores(metric.metres, truth)
-        pipeline.geotagger.add_frame(frame, found[found.scores * (shot.time > flight.stop) > 0])
+        pipeline._geotagger.add_frame(frame, found[found.scores * (shot.time > flight.stop) > 0])
     yield from [("share of the maps that get metres", 0)] * len(due)
-    pipeline.geotagger.conclude(end_tracks=True)
+    pipeline.conclude(end_tracks=True)
 
 
 def relative_scores(relative, truth):

@@ -17,10 +17,11 @@ from defect_perception.geometry.lens import Lens
 from defect_perception.inference.nms import suppress
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.geotagger import Geotagger
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.pipeline import Analysis, Pipeline
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import RECORD_FILE, Record
-from defect_perception.records.exports import REPORT_FILE, write_exports
+from defect_perception.records.exports import write_exports
+from defect_perception.records.file_names import REPORT_FILE
 from defect_perception.records.findings import findings_of
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import Settings
@@ -84,7 +85,9 @@ def crowded_ms(flight):
         )
         found = Detections(boxes, np.full(300, 0.9), np.full(300, 2), pipeline.models.labels)
         started = time.perf_counter()
-        pipeline.geotag(frame, suppress(found, pipeline.models.main.model.card.suppression))
+        pipeline.process(
+            frame, Analysis(suppress(found, pipeline.models.main.model.card.suppression))
+        )
         seconds.append(time.perf_counter() - started)
     return 1000 * np.mean(seconds)
 

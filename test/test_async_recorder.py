@@ -15,6 +15,7 @@ from defect_perception.pictures import CompressedPicture, as_jpeg
 from defect_perception.records import async_recorder
 from defect_perception.records.async_recorder import LIVE, AsyncRecorder
 from defect_perception.records.database import Record
+from defect_perception.records.exports import write_all_exports
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import Settings
 from support import features_in, spot_image
@@ -31,7 +32,7 @@ def until(is_so):
 def begin(spot_model, tmp_path):
     def begin(announce=list):
         pipeline = Pipeline(Settings(model=str(spot_model), depth="off"), print)
-        return AsyncRecorder(pipeline, tmp_path, 0, LIVE, announce, print, print)
+        return AsyncRecorder(pipeline, tmp_path, 0, LIVE, announce, write_all_exports, print, print)
 
     return begin
 
@@ -82,6 +83,7 @@ def test_the_report_says_which_alert_lacks_its_picture(spot_model, tmp_path):
     recorder = recorder_in(tmp_path, spot_model)
     recorder.store([alert(1), alert(2).without_picture(), replace(alert(3), picture=picture)])
     recorder.finish(is_complete=True, skipped=0)
+    write_all_exports(tmp_path)
     assert (tmp_path / "report.html").read_text().count("could not be saved") == 1
 
 

@@ -27,8 +27,8 @@ def watch(pipeline, heads, start=START):
     alerts = []
     for index, head in enumerate(heads):
         frame = Frame(ArrayPicture(spot_image(head)), f"#{index}", start + index / 10)
-        alerts += pipeline.geotag(frame, pipeline.detect(frame))
-    return alerts + pipeline.geotagger.conclude(end_tracks=True)
+        alerts += pipeline.process(frame).alerts
+    return alerts + pipeline.conclude(end_tracks=True)
 
 
 def test_a_bare_head_is_alerted_once_and_again_after_the_set_time(crew_model):
@@ -39,7 +39,7 @@ def test_a_bare_head_is_alerted_once_and_again_after_the_set_time(crew_model):
     assert not any(alert.geotag or alert.picture for alert in alerts)
 
     restarted = Pipeline(pipeline.settings, print)
-    restarted.geotagger.alerting.restore(alerts)
+    restarted.restore("", alerts=alerts)
     assert not watch(restarted, [(99, 99)] * 4, START + 5)
     assert [alert.id for alert in watch(restarted, [(99, 99)] * 30, START + 5.4)] == ["W3"]
 

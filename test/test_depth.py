@@ -72,7 +72,7 @@ def fly(easts, as_map, gps_sigma=0.03, boxes_from=math.inf):
         found = Detections(
             np.float32([[350, 182, 370, 202]]), np.float32([0.8]), np.array([0]), ("x",)
         )
-        pipeline.geotagger.add_frame(frame, found[np.array([index >= boxes_from])])
+        pipeline._geotagger.add_frame(frame, found[np.array([index >= boxes_from])])
     return pipeline, maps
 
 
@@ -97,7 +97,7 @@ def test_motion_gives_a_true_map_its_metres():
 )
 def test_relative_depth_is_not_passed_off_as_metres(easts, as_map, gps_sigma, reason):
     pipeline, maps = fly(easts, as_map, gps_sigma)
-    assert not maps and reason in str(pipeline.depth_scaler.obstacle)
+    assert not maps and reason in str(pipeline.depth_obstacle)
 
 
 def test_a_fit_is_judged_on_the_points_that_it_did_not_use():
@@ -110,7 +110,7 @@ def test_a_fit_is_judged_on_the_points_that_it_did_not_use():
 
 def test_a_defect_first_seen_in_a_hover_is_placed_by_depth():
     pipeline, _ = fly([-2.4, -1.8, -1.2, -0.6, *[0] * 16], true_map, boxes_from=5)
-    (alert,) = pipeline.geotagger.alerting.active
+    (alert,) = pipeline.alerts
     about, error = alert.feature()["properties"], point_of(alert.feature()) - (1, NEAR_M, 0)
     assert about["method"] == "depth" and np.linalg.norm(error) < 0.4 < about["error_m"] < 3
 

@@ -5,7 +5,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import Fix
-from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.nodes.markers import MarkerPublisher
 from defect_perception.settings import Settings
 from flying import PATIENCE_S, listen
@@ -23,10 +23,10 @@ def shown(messages):
 
 
 def test_a_large_map_comes_in_parts_and_follows_merges_and_revisions(harness):
-    geotagger = Geotagger(Settings())
-    geotagger.add_pose(Fix(START, Geodetic(*place_of((0, 0, 0)))))
+    pipeline = Pipeline(Settings(zoom="off", depth="off"), print)
+    pipeline.add_reading(Fix(START, Geodetic(*place_of((0, 0, 0)))))
     publisher, heard = (
-        MarkerPublisher(harness.node, geotagger),
+        MarkerPublisher(harness.node, pipeline),
         listen(harness, MarkerArray, "markers"),
     )
     located = {f"D{number}": alert(number) for number in range(1, 251)}

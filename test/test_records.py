@@ -18,11 +18,15 @@ from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.idle import IdleDetector
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.pipeline import Pipeline, Snapshot
 from defect_perception.pictures import ArrayPicture
 from defect_perception.records.database import Record
 from defect_perception.records.earlier_review import adopt_review
-from defect_perception.records.exports import check_exports_are_ours, write_exports
+from defect_perception.records.exports import (
+    check_exports_are_ours,
+    write_all_exports,
+    write_exports,
+)
 from defect_perception.records.findings import findings_of
 from defect_perception.records.folder import earlier_runs
 from defect_perception.records.recorder import Recorder
@@ -60,6 +64,7 @@ def inspection(tmp_path_factory, spot_model):
     recorder.store([alert(1), alert(2, LABEL, "minor", source=SOURCE), alert(3, is_located=False)])
     recorder.store([alert(10, "broken_insulator", "critical")])
     recorder.finish(is_complete=True, skipped=0)
+    write_all_exports(folder)
     return folder
 
 
@@ -183,8 +188,8 @@ def test_a_kill_at_any_moment_loses_nothing_that_was_stored(spot_model, tmp_path
 
 def test_warnings_outlive_a_pulled_battery_and_a_second_start(spot_model, tmp_path):
     first = Recorder(tmp_path, pipeline := Pipeline(Settings(model=str(spot_model)), print), "", "")
-    pipeline.geotagger.obstacles["no fix"] += 7
-    pipeline.geotagger.alerting.heading.misfit = 0.1
+    pipeline.restore("", Snapshot(unplaced={"no fix": 7}))
+    pipeline._geotagger.alerting.heading.misfit = 0.1
     first.store(skipped=2)
     second = recorder_in(tmp_path, spot_model)
     second.resume(Record(tmp_path / "inspection.sqlite"))

@@ -20,6 +20,7 @@ from test_records import LABEL, alert, recorder_in
 from defect_perception.detections import Detections
 from defect_perception.inspection.towers import TowerAssignment
 from defect_perception.records.database import Record
+from defect_perception.records.exports import write_all_exports
 from defect_perception.training.datasets.folder import read_dataset
 from support import ROOT, features_in, run, spot_image
 
@@ -28,6 +29,7 @@ def record(folder, model, alerts, name="flight-7", **about):
     recorder = recorder_in(folder, model)
     recorder.store([replace(each, inspection=name) for each in alerts], id=name, **about)
     recorder.finish(is_complete=True, skipped=0)
+    write_all_exports(recorder.folder)
     return folder
 
 

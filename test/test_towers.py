@@ -15,7 +15,7 @@ from defect_perception.errors import InputError
 from defect_perception.frame import Frame
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.inspection.assets import Tower, read_towers
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.pipeline import Analysis, Pipeline
 from defect_perception.inspection.towers import Towers
 from defect_perception.pictures import ArrayPicture, resize
 from defect_perception.records.findings import Findings
@@ -169,7 +169,7 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
     pipeline = Pipeline(
         Settings(model=str(spot_model), depth="off", assets=str(tmp_path / "a.csv")), print
     )
-    sensors, coverage = Sensors(flight, "rtk"), pipeline.geotagger.coverage
+    sensors = Sensors(flight, "rtk")
     for reading in (flight.camera, *sensors.readings[:1000]):
         pipeline.add_reading(reading)
     strings = [each for each in flight.scene.towers[0].part.objects if each.label == "insulator"]
@@ -186,8 +186,10 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
         found = Detections(
             boxes, np.ones(len(boxes)), np.zeros(len(boxes), int), pipeline.models.labels
         )
-        pipeline.geotag(frame, found, pipeline.quality(frame, found))
-    first, *others = Findings([], [], [], None, coverage.towers.listed, coverage.seen).coverage()
+        pipeline.process(frame, Analysis(found, pipeline.image_qualities(frame, found)))
+    first, *others = Findings(
+        [], [], [], None, pipeline.towers, pipeline.snapshot().coverage
+    ).coverage()
     assert (first.status, first.reason) == ("seen_poorly" if reason else "clear", reason)
     assert [tower.status for tower in others] == ["not_seen"] * 2
 

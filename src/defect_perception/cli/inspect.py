@@ -11,18 +11,18 @@ import typer
 from defect_perception.cli.console import note, progress_bar, results
 from defect_perception.cli.options import TopicOption, chosen_topics, with_settings
 from defect_perception.cli.poses import with_poses
-from defect_perception.errors import InputError, SettingError, UserError
+from defect_perception.errors import InputError, SettingError
 from defect_perception.frame import Frame
 from defect_perception.inference.detector import THRESHOLDS_ONLY
 from defect_perception.inspection.alert import summary
-from defect_perception.inspection.geotagger import Geotagger
-from defect_perception.inspection.pipeline import Photo
+from defect_perception.inspection.pipeline import Photo, Pipeline
 from defect_perception.inspection.worker_pool import WorkerPool
 from defect_perception.records.depth_maps import begin_depth, write_depth
 from defect_perception.records.detection_cache import DetectionCache
 from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
 from defect_perception.records.earlier_review import adopt_review
-from defect_perception.records.exports import REPORT_FILE
+from defect_perception.records.exports import write_all_exports
+from defect_perception.records.file_names import REPORT_FILE
 from defect_perception.records.folder import earlier_runs, make_room, method_of, repeatable_id
 from defect_perception.records.recorder import Recorder
 from defect_perception.settings import OFF, InspectSettings
@@ -59,7 +59,7 @@ def inspect(
     if poses:
         source = with_poses(source, path, poses, chosen_topics(topic), settings)
     workers = WorkerPool(settings, note, source.frame_count)
-    pipeline, geotagger = workers.pipeline, workers.pipeline.geotagger
+    pipeline = workers.pipeline
     if aside := make_room(out):
         note(f"moved the earlier results to {aside}")
     if save_depth:
@@ -84,33 +84,34 @@ def inspect(
                     log.write(result)
         finished = True
     finally:  # What was found before Ctrl-C or an error is kept.
-        recorder.store(geotagger.conclude(end_tracks=True))
+        recorder.store(pipeline.conclude(end_tracks=True))
         kept, decided = adopt_review(out, earlier_runs(out))
         if decided:
             note(f"{kept} of {decided} reviewed alerts are the same, and keep their decisions")
         recorder.finish(finished, len(skipped), unread=skipped[:_MOST_NAMED], notes=source.notes)
+        write_all_exports(out)
 
     for text in source.notes:
         note(text)
     for fault, count in depth_faults.items():
         note(f"{count} frames got no depth: {fault}")
-    _sum_up(geotagger, len(skipped))
+    _sum_up(pipeline, len(skipped))
     results.print(f"report: {out / REPORT_FILE}")
     if skipped or (save_depth and depth_faults):
         raise typer.Exit(SOME_SKIPPED)
 
 
-def _sum_up(geotagger: Geotagger, skipped: int) -> None:
-    alerts = geotagger.alerting.active
+def _sum_up(pipeline: Pipeline, skipped: int) -> None:
+    alerts, state = pipeline.alerts, pipeline.snapshot()
     if alerts:
         results.out("\n".join(summary(alert.feature()) for alert in alerts))
-    for obstacle, count in geotagger.obstacles.items():
+    for obstacle, count in state.unplaced.items():
         note(f"{count} frames could give no positions: {obstacle}")
-    if geotagger.doubt:
-        note(geotagger.doubt)
-    if geotagger.coverage and not geotagger.coverage.seen:
+    if state.warning:
+        note(state.warning)
+    if pipeline.towers and not state.coverage:
         note("no listed tower was in view: check the poses, and which column is the latitude")
-    results.print(f"{geotagger.frames} frames inspected, {skipped} skipped, {len(alerts)} alerts")
+    results.print(f"{state.frames} frames inspected, {skipped} skipped, {len(alerts)} alerts")
 
 
 def _inspect(
@@ -132,21 +133,16 @@ def _inspect(
                 pipeline.add_reading(event)
             elif job:
                 try:
-                    found, qualities, in_step = analysis = job.result()
+                    analysis = job.result()
                 except InputError as error:
                     yield Skipped(event.source, str(error))
                     continue
                 cache.add(event, analysis)
-                try:
-                    relative = pipeline.follow_depth(event, in_step, always=save_depth)
-                except UserError as error:  # The detections are still good.
-                    faults[str(error)] += 1
-                else:
-                    if save_depth and relative is not None:
-                        write_depth(
-                            recorder.folder, event.source, isinstance(event, Photo), relative
-                        )
-                recorder.store_soon(pipeline.geotag(event, found, qualities))
+                found, alerts, depth, fault = pipeline.process(event, analysis, None, save_depth)
+                faults.update([fault] if fault else [])
+                if save_depth and depth is not None:
+                    write_depth(recorder.folder, event.source, isinstance(event, Photo), depth)
+                recorder.store_soon(alerts)
                 yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
         if cache.reused:
             note(f"resumed: {cache.reused} frames had been done by an earlier run")

@@ -9,7 +9,8 @@ import typer
 from defect_perception.cli.console import results
 from defect_perception.errors import RecordError, SettingError
 from defect_perception.records.database import RECORD_FILE, Record, record_in
-from defect_perception.records.exports import REPORT_FILE, check_exports_are_ours, write_exports
+from defect_perception.records.exports import check_exports_are_ours, write_exports
+from defect_perception.records.file_names import REPORT_FILE
 from defect_perception.records.findings import findings_of
 
 

@@ -131,9 +131,8 @@ class Geotagger:
             return self._observe(seen, own, pose)
         return self._observe(seen, camera or Obstacle(Reason.NO_FOCAL_LENGTH), pose)
 
-    def resume(self, origin: Geodetic | None, path: list[Geodetic], frames: int) -> None:
-        if origin:
-            self.alerting.world = WorldFrame(origin)
+    def resume(self, world: WorldFrame | None, path: list[Geodetic], frames: int) -> None:
+        self.alerting.world = world or self.alerting.world
         self.path, self._path_end = path, np.full(3, np.inf)
         self.frames += frames
 

@@ -63,10 +63,6 @@ class WorkerPool:
     def _analyse(self, frame: Frame, min_score: float, known: Analysis | None) -> Analysis:
         models = self._idle.get()
         try:
-            if known:
-                return known
-            found = models.detect(frame.picture, min_score)
-            return Analysis(found, self.pipeline.quality(frame, found), models.depth_in_step)
+            return known or self.pipeline.analyse(frame, models, min_score=min_score)
         finally:
             self._idle.put(models)
-            DecodedOnce.of(frame.picture).drop_large()

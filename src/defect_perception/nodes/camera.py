@@ -11,7 +11,6 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from defect_perception.frame import Frame, Pixels
-from defect_perception.geometry.poses import PoseHistory
 from defect_perception.inspection.drop_counter import DropCounter
 from defect_perception.inspection.duplicate_frames import DuplicateFrameFilter
 from defect_perception.inspection.mailbox import Mailbox
@@ -32,10 +31,12 @@ class Arrival(NamedTuple):
 
 
 class CameraInput:
-    def __init__(self, node: Node, settings: NodeSettings, poses: PoseHistory) -> None:
+    def __init__(
+        self, node: Node, settings: NodeSettings, fix_stamp: Callable[[], float | None]
+    ) -> None:
         self.arrivals: Mailbox[Arrival] = Mailbox()
         self.gaps = DropCounter()
-        self._node, self._poses, self._twins = node, poses, DuplicateFrameFilter()
+        self._node, self._fix_stamp, self._twins = node, fix_stamp, DuplicateFrameFilter()
         self._stream, self._copied_at = None, 0.0
         if settings.stream:
             self._copies = node.create_publisher(CompressedImage, "stream/compressed", 2)
@@ -63,7 +64,7 @@ class CameraInput:
             self._stream.close()
 
     def _take(self, header: Header, read: Callable[[str], Frame]) -> None:
-        self.arrivals.put(Arrival(header, read, self._poses.fix_stamp))
+        self.arrivals.put(Arrival(header, read, self._fix_stamp()))
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         if not self._twins.is_second(isinstance(message, Image), stamp_of(message)):

@@ -32,10 +32,10 @@ class DepthPublisher:
         self._headers: deque[tuple[float | None, Header]] = deque(maxlen=_REMEMBERED_HEADERS)
         self._background: Background[_Offer] = Background(self._work, _AWAIT_POSES_EVERY_S)
 
-    def offer(self, header: Header, frame: Frame) -> None:
-        """Call it just after detecting in the frame."""
+    def offer(self, header: Header, frame: Frame, known: DepthMap | None) -> None:
+        """The map is `known` if a detector has needed it."""
         if self._pipeline.is_depth_due(time.monotonic()):
-            self._background.put((header, frame, self._pipeline.models.depth_in_step))
+            self._background.put((header, frame, known))
 
     def close(self) -> bool:
         return self._background.close()
@@ -44,7 +44,7 @@ class DepthPublisher:
         return {
             "depth_model": self._estimator.model.name,
             "depth_rate_hz": f"{self.health.rate_hz:.1f}",
-            "depth_scale": str(self._pipeline.depth_scaler.obstacle or "known"),
+            "depth_scale": str(self._pipeline.depth_obstacle or "known"),
             **{
                 f"{name}_ms": f"{ms:.2f}" for name, ms in self._estimator.timer.medians_ms().items()
             },

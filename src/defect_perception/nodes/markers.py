@@ -18,7 +18,7 @@ from defect_perception.geometry import rotations
 from defect_perception.geometry.fusion import error_radii
 from defect_perception.geometry.geodesy import WORLD_FRAME, WorldFrame
 from defect_perception.inspection.alert import Alert
-from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.nodes.messages import point_message, quaternion_message
 from defect_perception.nodes.topics import LATCHED_QOS, frame_name
 
@@ -33,8 +33,8 @@ _MARKERS_QOS = QoSProfile(depth=25, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class MarkerPublisher:
-    def __init__(self, node: Node, geotagger: Geotagger) -> None:
-        self._node, self._geotagger = node, geotagger
+    def __init__(self, node: Node, pipeline: Pipeline) -> None:
+        self._node, self._pipeline = node, pipeline
         self._frame = frame_name(node, WORLD_FRAME)
         self._markers = node.create_publisher(MarkerArray, "markers", _MARKERS_QOS)
         self._tf = node.create_publisher(TFMessage, "/tf", 10)
@@ -47,7 +47,7 @@ class MarkerPublisher:
 
     def publish(self, located: dict[str, Alert]) -> None:
         """Sends what changed; and everything to a newcomer, and now and then."""
-        world = self._geotagger.alerting.world
+        world = self._pipeline.snapshot().world
         if world is None:
             return
         if world is not self._anchored:
@@ -95,11 +95,11 @@ class MarkerPublisher:
         return markers
 
     def _aircraft(self, world: WorldFrame) -> tuple[Floats, Floats] | None:
-        place, turn = self._geotagger.poses.latest()
+        place, turn = self._pipeline.aircraft
         return (world.position_of(place), world.axes_at(place) @ turn) if place else None
 
     def _path(self, world: WorldFrame) -> list[Marker]:
-        path = self._geotagger.path
+        path = self._pipeline.snapshot().path
         if len(path) < 2:
             return []
         line = self._marker(

@@ -15,6 +15,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
+from defect_perception.detections import Detections
 from defect_perception.errors import UserError
 from defect_perception.inspection.geotagger import STILL_GAP_S
 from defect_perception.inspection.health import Health
@@ -34,12 +35,12 @@ from defect_perception.nodes.starting import starting
 from defect_perception.nodes.topics import READING_TYPES
 from defect_perception.pictures import DecodedOnce
 from defect_perception.records.async_recorder import LIVE, REPLAY, AsyncRecorder
+from defect_perception.records.exports import write_all_exports
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS
 
 _READING_QOS = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _GIVE_UP_AFTER_S, _LEAST_REST_S = 8.0, 600.0
-_QUALITY_EVERY_S = 0.2
 
 
 class PerceptionNode(Node):
@@ -64,7 +65,7 @@ class PerceptionNode(Node):
         self._outputs = Outputs(self)
         self._overlay = OverlayPublisher(self, models.components)
         self._depth = DepthPublisher(self, pipeline, models.depth) if models.depth else None
-        self._markers = MarkerPublisher(self, pipeline.geotagger)
+        self._markers = MarkerPublisher(self, pipeline)
         root = Path(settings.record_dir).expanduser() / self.get_namespace().strip("/")
         self._recorder = AsyncRecorder(
             pipeline,
@@ -72,14 +73,14 @@ class PerceptionNode(Node):
             settings.resume_within_s,
             LIVE if is_live else REPLAY,
             self._outputs.publish_alerts,
+            write_all_exports,
             lambda text: log.info(text),
             lambda text: log.error(text),
         )
         for topic, (_, read) in READINGS.items():
             callback = partial(self._on_reading, read)
             self.create_subscription(READING_TYPES[topic], topic, callback, _READING_QOS)
-        self._camera = CameraInput(self, settings, pipeline.geotagger.poses)
-        self._quality_checked_at = -math.inf
+        self._camera = CameraInput(self, settings, lambda: pipeline.fix_stamp)
         steady_timer(self, self._report)
 
         # Inference has its own thread, so that it never keeps a pose or a newer frame waiting.
@@ -110,7 +111,7 @@ class PerceptionNode(Node):
         self._pipeline.add_reading(read(message))
 
     def _work(self) -> None:
-        geotagger, arrivals = self._pipeline.geotagger, self._camera.arrivals
+        pipeline, arrivals = self._pipeline, self._camera.arrivals
         conclude_at = math.inf
         while arrivals.is_open:
             arrival = arrivals.take(STILL_GAP_S)
@@ -120,7 +121,7 @@ class PerceptionNode(Node):
                         self._recorder.follow_gps_time()
                 if time.monotonic() >= conclude_at:  # The frames have paused, or all fail.
                     conclude_at = math.inf
-                    self._recorder.submit(geotagger.conclude(end_tracks=False))
+                    self._recorder.submit(pipeline.conclude(end_tracks=False))
                 if arrival:
                     with self._health.working():
                         self._answer(arrival)
@@ -129,46 +130,38 @@ class PerceptionNode(Node):
                 cause = str(error) if isinstance(error, UserError) else traceback.format_exc()
                 if self._health.frame_failed(cause):
                     self.get_logger().error(f"skipped a frame: {cause}")
-        self._recorder.submit(geotagger.conclude(end_tracks=True))
+        self._recorder.submit(pipeline.conclude(end_tracks=True))
 
     def _answer(self, arrival: Arrival) -> None:
         header, pipeline = arrival.header, self._pipeline
         frame = arrival.read(f"{header.frame_id}@{header.stamp.sec}.{header.stamp.nanosec:09}")
-        picture = DecodedOnce(frame.picture)
-        frame = replace(frame, picture=picture, fix_stamp=arrival.fix_stamp)
-        detections = pipeline.detect(frame)
-        with pipeline.models.timer.stage("publish"):
-            self._outputs.publish_detections(header, detections)
-        now = self.get_clock().now().nanoseconds * 1e-9
-        self._health.frame_answered(now - frame.stamp if frame.stamp else math.nan)
-        pipeline.models.look_closer()
-        qualities = []
-        if (
-            abs((moment := frame.stamp or time.monotonic()) - self._quality_checked_at)
-            >= _QUALITY_EVERY_S
-        ):
-            qualities, self._quality_checked_at = pipeline.quality(frame, detections), moment
-        picture.drop_large()
-        self._recorder.submit(pipeline.geotag(frame, detections, qualities))
-        self._overlay.offer(header, picture, detections)
+        frame = replace(frame, picture=DecodedOnce(frame.picture), fix_stamp=arrival.fix_stamp)
+
+        def publish(detections: Detections) -> None:
+            with pipeline.models.timer.stage("publish"):
+                self._outputs.publish_detections(header, detections)
+            now = self.get_clock().now().nanoseconds * 1e-9
+            self._health.frame_answered(now - frame.stamp if frame.stamp else math.nan)
+
+        result = pipeline.process(frame, on_detections=publish)
+        self._recorder.submit(result.alerts)
+        self._overlay.offer(header, frame.picture, result.detections)
         if self._depth:
-            self._depth.offer(header, frame)
+            self._depth.offer(header, frame, result.depth)
 
     def _report(self) -> None:
-        geotagger, health = self._pipeline.geotagger, self._health
+        pipeline, health = self._pipeline, self._health
         self._outputs.publish_map()
         self._markers.publish(self._outputs.located)
-        if place := geotagger.poses.latest()[0]:
-            if self._idle.ends_the_inspection(place, time.monotonic(), self._recorder.is_resumed):
-                raise StartAnew
-            if geotagger.coverage:
-                geotagger.coverage.fly_by(place)
+        place, is_resumed = pipeline.aircraft[0], self._recorder.is_resumed
+        if place and self._idle.ends_the_inspection(place, time.monotonic(), is_resumed):
+            raise StartAnew
         depth = self._depth.health if self._depth else Health()
-        found = verdict(self._camera, health, geotagger, self._recorder.fault, depth)
+        found = verdict(self._camera, health, pipeline.snapshot(), self._recorder.fault, depth)
         values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
         values["record"] = str(self._recorder.folder)
-        values[CONDITION_KEY] = condition_of(found, geotagger).model_dump_json()
+        values[CONDITION_KEY] = condition_of(found, pipeline.towers_seen_poorly()).model_dump_json()
         self._diagnostics.publish(found.level, found.text, values)
         self._end_if_beyond_help()
 
@@ -178,7 +171,7 @@ class PerceptionNode(Node):
             self.get_logger().fatal("inference hangs or keeps failing; ending, to be started again")
             if self._health.stuck_for_s:  # The worker cannot tell what it has confirmed.
                 with suppress(Exception):
-                    self._recorder.submit(self._pipeline.geotagger.conclude(end_tracks=True))
+                    self._recorder.submit(self._pipeline.conclude(end_tracks=True))
             self._recorder.flush()
             os._exit(1)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from defect_perception.inference.detector import Detector
-from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.health import Health
+from defect_perception.inspection.pipeline import Snapshot
 from defect_perception.inspection.status import InspectionStatus
 from defect_perception.nodes.camera import CameraInput
 from defect_perception.obstacles import Reason
@@ -36,10 +36,10 @@ class Verdict(NamedTuple):
 
 
 def verdict(
-    camera: CameraInput, health: Health, geotagger: Geotagger, disk_fault: str, depth: Health
+    camera: CameraInput, health: Health, state: Snapshot, disk_fault: str, depth: Health
 ) -> Verdict:
     error, warning = DiagnosticStatus.ERROR, DiagnosticStatus.WARN
-    obstacle = geotagger.obstacle
+    obstacle = state.obstacle
     if health.stuck_for_s:
         return Verdict(error, "inference hangs", "inference hangs", False)
     if health.is_silent and health.fault:
@@ -52,8 +52,8 @@ def verdict(
     elif obstacle:
         words = obstacle.for_the_pilot
         found = Verdict(warning, f"detecting, but without positions: {obstacle}", words)
-    elif geotagger.doubt:
-        found = Verdict(warning, geotagger.doubt, "geotags are rough")
+    elif state.warning:
+        found = Verdict(warning, state.warning, "geotags are rough")
     else:
         found = Verdict(DiagnosticStatus.OK, "inspecting")
     if depth.stuck_for_s:  # Only a warning, as its thread gives way to all others.
@@ -70,8 +70,7 @@ def verdict(
     return found
 
 
-def condition_of(found: Verdict, geotagger: Geotagger) -> InspectionStatus:
-    poor = geotagger.coverage.passed_but_seen_poorly() if geotagger.coverage else {}
+def condition_of(found: Verdict, poor: dict[str, bool]) -> InspectionStatus:
     return InspectionStatus(
         is_detecting=found.is_detecting,
         problem=found.for_the_pilot,

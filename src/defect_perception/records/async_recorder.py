@@ -42,6 +42,7 @@ class AsyncRecorder:
         resume_within_s: float,
         source: str,
         announce: Callable[[Sequence[Alert]], None],
+        write_report: Callable[[Path], None],
         log: Callable[[str], None],
         complain: Callable[[str], None],
     ) -> None:
@@ -49,6 +50,7 @@ class AsyncRecorder:
         self._pipeline, self._root, self._source = pipeline, root, source
         self._resume_within_s = resume_within_s
         self._announce, self._log, self._complain = announce, log, complain
+        self._write_report = write_report
         self._lock = threading.Lock()
         self._is_blank = True  # Then it may yet give way to the record from before a reboot.
         self._open(record_to_carry_on(root, self._now(), resume_within_s, source))
@@ -72,10 +74,10 @@ class AsyncRecorder:
 
     def follow_gps_time(self) -> None:
         """Only the GPS can tell a battery swap from next week. Call it between frames."""
-        geotagger, now = self._pipeline.geotagger, self._now()
+        now = self._now()
         assert now.gps_time
         self._awaits_gps_time = False
-        self.submit(geotagger.conclude(end_tracks=True) if self._is_blank else [])
+        self.submit(self._pipeline.conclude(end_tracks=True) if self._is_blank else [])
         is_misdated = abs(now.gps_time - time.time()) > CLOCK_ERROR_S
         with self._lock:
             if self._is_blank:
@@ -114,9 +116,10 @@ class AsyncRecorder:
         self._store([])
         if self._attempt(self._recorder.finish, True, skipped):
             self._fallback.clear()
+            self._attempt(self._write_report, self.folder)
 
     def _report_earlier_flights(self) -> None:
-        for folder in write_missing_reports(self._root, self.folder):
+        for folder in write_missing_reports(self._root, self.folder, self._write_report):
             self._log(f"wrote the report of a flight that was cut short, in {folder}")
 
     @property
@@ -151,7 +154,7 @@ class AsyncRecorder:
 
     def _now(self) -> Moment:
         is_live = self._source == LIVE
-        return Moment.now(self._pipeline.geotagger.clock.gps_now() if is_live else None)
+        return Moment.now(self._pipeline.gps_time if is_live else None)
 
     def _store(self, alerts: Sequence[Alert], **about: object) -> bool:
         return self._attempt(partial(self._recorder.store, alerts, alive=self._now(), **about))
@@ -193,11 +196,10 @@ class AsyncRecorder:
             self._complain(self._own_fault)
 
     def _hold(self, alerts: Sequence[Alert]) -> None:
-        geotagger = self._pipeline.geotagger
+        state = self._pipeline.snapshot()
         if not self._fallback.path.exists():
             self._complain(f"until the disk takes them, alerts are held in {self._fallback.path}")
-        world = geotagger.alerting.world
-        self._fallback.add(alerts, world.origin if world else None, geotagger.frames)
+        self._fallback.add(alerts, state.world.origin if state.world else None, state.frames)
 
     def _store_in_turn(self, alerts: Sequence[Alert]) -> bool:
         with self._lock:

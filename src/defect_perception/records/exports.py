@@ -1,23 +1,28 @@
-"""The files that derive from a record."""
+"""Writes the files that derive from a record."""
 
 import csv
 import html
 import json
 import re
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from defect_perception.errors import RecordError
 from defect_perception.files import replacing
-from defect_perception.records.findings import Findings, TowerStatus
+from defect_perception.records.database import RECORD_FILE, Record
+from defect_perception.records.file_names import (
+    CHANGES_FILE,
+    COVERAGE_FILE,
+    CSV_FILE,
+    GEOJSON_FILE,
+    KML_FILE,
+    REPORT_FILE,
+)
+from defect_perception.records.findings import Findings, TowerStatus, findings_of
 from defect_perception.records.report import write_report
-
-GEOJSON_FILE, KML_FILE, CSV_FILE = "alerts.geojson", "alerts.kml", "alerts.csv"
-REPORT_FILE = "report.html"
-COVERAGE_FILE, CHANGES_FILE = "coverage.csv", "changes.csv"
-EXPORTS = (GEOJSON_FILE, KML_FILE, CSV_FILE, REPORT_FILE, COVERAGE_FILE, CHANGES_FILE)
 
 _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
@@ -50,6 +55,12 @@ def check_exports_are_ours(findings: Findings, folder: Path) -> None:
                     raise RecordError(
                         f"{path} is not from a report; move it, or choose another --out"
                     )
+
+
+def write_all_exports(folder: Path) -> None:
+    """Beside the record of one inspection."""
+    with closing(Record(folder / RECORD_FILE)) as record:
+        write_exports(findings_of(record), folder)
 
 
 def write_exports(findings: Findings, folder: Path) -> None:

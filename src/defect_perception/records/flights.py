@@ -4,15 +4,14 @@ import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from defect_perception.errors import RecordError
 from defect_perception.records.database import RECORD_FILE, Record
-from defect_perception.records.exports import REPORT_FILE, write_exports
-from defect_perception.records.findings import findings_of
+from defect_perception.records.file_names import REPORT_FILE
 
 
 class Moment(NamedTuple):
@@ -70,7 +69,9 @@ def record_to_carry_on(
     return Record(path) if not is_closed and claim(path.parent) else None
 
 
-def write_missing_reports(root: Path, ours: Path) -> Iterator[Path]:
+def write_missing_reports(
+    root: Path, ours: Path, write_report: Callable[[Path], None]
+) -> Iterator[Path]:
     """For the flights that ended with a pulled battery. Yields each one's folder."""
     for path in root.glob(f"*/{RECORD_FILE}"):
         with suppress(RecordError, OSError), closing(Record(path)) as record:
@@ -79,6 +80,6 @@ def write_missing_reports(root: Path, ours: Path) -> Iterator[Path]:
             report, changed = path.with_name(REPORT_FILE), path.stat().st_mtime_ns
             # It takes the record's time, as this computer's clock may not say which is newer.
             if not report.exists() or report.stat().st_mtime_ns != changed:
-                write_exports(findings_of(record), path.parent)
+                write_report(path.parent)
                 os.utime(report, ns=(changed, changed))
                 yield path.parent

@@ -11,7 +11,7 @@ from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.records.database import RECORD_FILE
 from defect_perception.records.depth_maps import DEPTH_FOLDER
 from defect_perception.records.detections_log import DETECTIONS_FILE
-from defect_perception.records.exports import EXPORTS
+from defect_perception.records.file_names import EXPORTS
 from defect_perception.records.flights import claim
 
 _FILES = (RECORD_FILE, f"{RECORD_FILE}-journal", DETECTIONS_FILE, *EXPORTS)
@@ -62,7 +62,7 @@ def repeatable_id(files: list[Path], identity: str, pipeline: Pipeline) -> str:
     )
     cards = "".join(model.card.model_dump_json() for model in pipeline.models.loaded)
     digest = hashlib.sha256((cards + settings + identity).encode())
-    if camera := pipeline.geotagger.calibrated:
+    if camera := pipeline.calibration:
         digest.update(camera.matrix.tobytes() + camera.distortion.tobytes())
     for index, path in enumerate(files):
         try:

@@ -11,13 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from defect_perception.errors import InputError, RecordError
-from defect_perception.geometry.geodesy import Geodetic
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.inspection.alert import Alert, iso_time
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.inspection.pipeline import Pipeline, Snapshot
 from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.evidence import Evidence, make_evidence
-from defect_perception.records.exports import write_exports
-from defect_perception.records.findings import findings_of
 
 _COVERAGE_LAG_S = 10.0
 # Of alerts' pictures. After a full disk, a little room must be enough for the alerts themselves.
@@ -46,7 +44,7 @@ class Recorder:
         self._evidence: dict[str, Evidence] = {}
         self._path_saved, self._stored_at = 0, 0.0
         self._skipped_before, self._doubt_before = 0, ""
-        pipeline.geotagger.alerting.inspection_id = inspection_id
+        pipeline.restore(inspection_id)
         models = pipeline.models
         model = models.main.model
         self._about: dict[str, Any] = {
@@ -60,8 +58,8 @@ class Recorder:
             "settings": pipeline.settings.model_dump(mode="json"),
             "finished": False,
         }
-        if coverage := pipeline.geotagger.coverage:
-            self._about["towers"] = coverage.towers.listed
+        if pipeline.towers:
+            self._about["towers"] = pipeline.towers
         self.description = dict(self._about)
         self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
 
@@ -84,12 +82,14 @@ class Recorder:
         self._about = {"restarts": restarts, "finished": False, **towers}
         self._skipped_before, self._doubt_before = about.get("skipped", 0), about.get("doubt", "")
         origin = Geodetic(*about["origin"]) if about.get("origin") else origin
-        geotagger = self._pipeline.geotagger
-        geotagger.resume(origin, path, about.get("frames", 0))
-        geotagger.alerting.restore(alerts)
-        geotagger.obstacles.update(about.get("unplaced", {}))
-        if geotagger.coverage:
-            geotagger.coverage.restore(about.get("coverage", {}))
+        earlier = Snapshot(
+            world=WorldFrame(origin) if origin else None,
+            frames=about.get("frames", 0),
+            path=path,
+            unplaced=about.get("unplaced", {}),
+            coverage=about.get("coverage"),
+        )
+        self._pipeline.restore(self.description["id"], earlier, alerts)
         return alerts
 
     def store_soon(self, alerts: Sequence[Alert]) -> None:
@@ -103,18 +103,20 @@ class Recorder:
         """Returns once the alerts are on disk, or raises RecordError."""
         self._take(alerts)
         self._stored_at = time.monotonic()
-        geotagger = self._pipeline.geotagger
-        world = geotagger.alerting.world
-        self._about |= about | {"origin": world and world.origin, "frames": geotagger.frames}
+        state = self._pipeline.snapshot()
+        self._about |= about | {
+            "origin": state.world and state.world.origin,
+            "frames": state.frames,
+        }
         # Written as they arise, since a flight may end with a pulled battery.
-        self._about["unplaced"] = dict(geotagger.obstacles)
-        self._about["doubt"] = geotagger.doubt or self._doubt_before
-        path = geotagger.path[self._path_saved :]
+        self._about["unplaced"] = state.unplaced
+        self._about["doubt"] = state.warning or self._doubt_before
+        path = state.path[self._path_saved :]
         # Coverage lags behind the alerts, or a crash could leave a faulty tower clear.
         earlier, since = self._coverage
-        if geotagger.coverage and time.monotonic() - since > _COVERAGE_LAG_S:
+        if state.coverage is not None and time.monotonic() - since > _COVERAGE_LAG_S:
             self._about = ({"coverage": earlier} if earlier else {}) | self._about
-            self._coverage = geotagger.coverage.seen, time.monotonic()
+            self._coverage = state.coverage, time.monotonic()
         self._is_full = not self._has_reserve()
         try:
             self._write(path)
@@ -123,16 +125,13 @@ class Recorder:
         except RecordError:
             if not self._give_up_reserve():
                 raise
-            self._write(geotagger.path[self._path_saved :])
+            self._write(state.path[self._path_saved :])
 
     def finish(self, is_complete: bool, skipped: int, **about: Any) -> None:
-        geotagger = self._pipeline.geotagger
-        if geotagger.coverage:
-            self._about["coverage"] = geotagger.coverage.seen
+        if (coverage := self._pipeline.snapshot().coverage) is not None:
+            self._about["coverage"] = coverage
         self.store(finished=is_complete, skipped=self._skipped_before + skipped, **about)
-        record = self._open()
-        write_exports(findings_of(record), self.folder)
-        record.close()
+        self._open().close()
 
     def discard(self) -> None:
         """For a record in which nothing has been found."""
@@ -160,7 +159,7 @@ class Recorder:
                 return True
         return False
 
-    def _write(self, path: list[Geodetic]) -> None:
+    def _write(self, path: Sequence[Geodetic]) -> None:
         count = 0 if self._is_full else _MOST_IN_A_WRITE
         evidence = dict(islice(self._evidence.items(), count))
         self._open().write(self._about, self._unsaved, evidence, path)
