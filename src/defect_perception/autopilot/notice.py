@@ -31,7 +31,7 @@ class _Properties(BaseModel):
     inspection: str = ""
     first_seen: datetime | None = None
     revision: int = 1
-    status: Literal["active", "merged", "withdrawn"] = "active"
+    status: Literal["active", "merged"] = "active"
     merged_into: _Id | None = None
     recorded: bool = True
     earlier_flight: bool = False
@@ -65,11 +65,7 @@ class Notice(BaseModel):
         """The score gives way first, then the label. The id and the position never do."""
         about = self.properties
         if about.status != "active":
-            return (
-                f"{self.id} is the same as {about.merged_into}"
-                if about.merged_into
-                else f"{self.id} withdrawn"
-            )
+            return f"{self.id} is the same as {about.merged_into}"
         place = self.place
         where = f"{place.latitude:.6f},{place.longitude:.6f}" if place else "no position"
         room = MAX_TEXT_BYTES - len(f"{self.id}  {where}")
