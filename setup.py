@@ -21,7 +21,7 @@ setup(
     python_requires=">=3.10",
     package_dir={"": "src"},
     packages=find_packages("src"),
-    package_data={NAME: ["py.typed", "records/templates/*"]},
+    package_data={NAME: ["py.typed", "reports/templates/*", "review/templates/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"lib/{NAME}", [str(path) for path in Path("scripts").iterdir()]),

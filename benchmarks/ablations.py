@@ -14,11 +14,11 @@ from defect_perception.memory import keep_freed_memory
 from defect_perception.resources import share_folder
 from defect_perception.settings import Settings
 from defect_perception.training.checkpoint import Checkpoint
+from defect_perception.training.data.sets import load_sets
 from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.evaluation import detect_all, score, with_zoom
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import open_trainer
-from defect_perception.training.sets import load_sets
 from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.weights import Weights
 

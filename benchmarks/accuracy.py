@@ -14,11 +14,11 @@ from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import true_box
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
-from defect_perception.training import degradations
-from defect_perception.training.datasets.folder import read_dataset
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data import degradations
+from defect_perception.training.data.formats.folder import read_dataset
+from defect_perception.training.data.formats.photo import LabelledPhoto
+from defect_perception.training.data.pasting import cut_patches, pasted
 from defect_perception.training.evaluation import score
-from defect_perception.training.pasting import cut_patches, pasted
 from judge import Judge, boxes_of, holds, share
 
 RENDERED_DISC_PX = 39

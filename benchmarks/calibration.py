@@ -3,9 +3,9 @@
 import numpy as np
 import typer
 
+from defect_perception.calibration.mount import MountCalibration
 from defect_perception.cli.console import print_table
 from defect_perception.frame import Frame
-from defect_perception.inspection.mount_calibration import MountCalibration
 from defect_perception.pictures import CompressedPicture
 from defect_perception.settings import Settings
 from defect_perception.simulation.orbit import Orbit

@@ -11,8 +11,8 @@ import typer
 from defect_perception.cli.console import print_table, progress_bar
 from defect_perception.frame import Frame
 from defect_perception.inference.models import Models
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import ArrayPicture
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import RayCaster
@@ -23,7 +23,7 @@ from defect_perception.simulation.scoring import compare
 from defect_perception.simulation.sensors import GPS, Sensors
 from defect_perception.simulation.unrendered import noisy_boxes
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.data.formats.folder import read_dataset
 
 STRIP_PX, CLEARLY = 60, 0.15
 HARDWARE_WITHIN_M, EDGE_RATIO = 35.0, 1.5

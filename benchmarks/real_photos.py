@@ -11,10 +11,10 @@ from scipy.optimize import linear_sum_assignment
 
 from common import ROOT
 from defect_perception.cli.console import print_table
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.formats.photo import LabelledPhoto
+from defect_perception.training.data.sets import load_sets
 from defect_perception.training.evaluation import score
 from defect_perception.training.recipe import read_recipe
-from defect_perception.training.sets import load_sets
 from defect_perception.training.strings.labels import box_in_view, read_strings
 from judge import ON_IT, Judge, boxes_of, holds, overlaps, share
 

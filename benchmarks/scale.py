@@ -17,13 +17,13 @@ from defect_perception.geometry.lens import Lens
 from defect_perception.inference.nms import suppress
 from defect_perception.inspection.alert import Alert, Geotag
 from defect_perception.inspection.geotagger import Geotagger
-from defect_perception.inspection.pipeline import Analysis, Pipeline
 from defect_perception.pictures import ArrayPicture
+from defect_perception.pipeline.pipeline import Analysis, Pipeline
 from defect_perception.records.database import RECORD_FILE, Record
-from defect_perception.records.exports import write_exports
 from defect_perception.records.file_names import REPORT_FILE
-from defect_perception.records.findings import findings_of
 from defect_perception.records.recorder import Recorder
+from defect_perception.reports.exports import write_exports
+from defect_perception.reports.findings import findings_of
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.renderer import Renderer

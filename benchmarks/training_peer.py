@@ -11,9 +11,9 @@ import yaml
 from common import ROOT, peer_command, timed
 from defect_perception.cli.console import print_table
 from defect_perception.records.detections_log import read_detections
+from defect_perception.training.data.sets import load_sets
 from defect_perception.training.evaluation import score
 from defect_perception.training.recipe import read_recipe
-from defect_perception.training.sets import load_sets
 
 
 def main(data: Path, minutes: float = 60, side: list[str] = ("ours", "peer")):

@@ -21,8 +21,8 @@ from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.datasets.folder import read_dataset
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.formats.folder import read_dataset
+from defect_perception.training.data.formats.photo import LabelledPhoto
 from defect_perception.training.evaluation import score
 
 STILL, FLOOR, OVERLAP = (5472, 3648), 0.01, 0.2

@@ -10,13 +10,13 @@ from dataclasses import replace
 import pytest
 from test_records import alert, recorder_in
 
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import CompressedPicture, as_jpeg
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.records import async_recorder
 from defect_perception.records.async_recorder import LIVE, AsyncRecorder
 from defect_perception.records.database import Record
-from defect_perception.records.exports import write_all_exports
 from defect_perception.records.recorder import Recorder
+from defect_perception.reports.exports import write_all_exports
 from defect_perception.settings import Settings
 from support import features_in, spot_image
 

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from defect_perception.calibration.lens_file import read_calibration
 from defect_perception.detections import Detections
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
@@ -23,7 +24,6 @@ from defect_perception.geometry.poses import (
     GimbalAttitude,
     PoseHistory,
 )
-from defect_perception.inspection.calibration_file import read_calibration
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.settings import Settings, read_parameter_file

@@ -11,8 +11,8 @@ from defect_perception.detections import Detections
 from defect_perception.errors import SettingError
 from defect_perception.frame import Frame
 from defect_perception.inference.models import Models
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import ArrayPicture
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
 from support import START, features_in, run, spot_image, write_crew_model
 

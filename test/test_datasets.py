@@ -11,9 +11,9 @@ from PIL import Image
 
 from defect_perception.errors import InputError
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.datasets.folder import Dataset, read_dataset
-from defect_perception.training.datasets.parts import divide
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.formats.folder import Dataset, read_dataset
+from defect_perception.training.data.formats.parts import divide
+from defect_perception.training.data.formats.photo import LabelledPhoto
 
 RUST, BOX = "锈蚀 é", [20, 10, 60, 40]  # On a photo of 100x50.
 YOLO_BOX, YOLO_POLYGON = "1 0.4 0.5 0.4 0.6", "1 0.2 0.2 0.6 0.3 0.5 0.8"

@@ -19,8 +19,8 @@ from defect_perception.geometry.poses import BodyAttitude, Fix
 from defect_perception.inference.model_store import load_depth_model
 from defect_perception.inference.models import Models
 from defect_perception.inference.tensorrt.builder import build_engine
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.pictures import ArrayPicture
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import RayCaster

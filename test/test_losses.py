@@ -9,10 +9,10 @@ from torchvision.ops import complete_box_iou_loss
 
 from defect_perception.networks.predictions import Predictions, Targets
 from defect_perception.networks.small_target.eiou_loss import eiou_loss
-from defect_perception.training.datasets.photo import LabelledPhoto
-from defect_perception.training.distillation import distillation_loss, prepare_lesson
+from defect_perception.training.data.formats.photo import LabelledPhoto
 from defect_perception.training.evaluation import score
-from defect_perception.training.loss import detection_loss, distribution_focal_loss
+from defect_perception.training.losses.dense import detection_loss, distribution_focal_loss
+from defect_perception.training.losses.distillation import distillation_loss, prepare_lesson
 
 # The overlap is 4 and the union 16. The hull is 4x5, and the centres are (0, 1.5) apart.
 BOX, OTHER = [0.0, 0, 4, 3], [1.0, 1, 3, 5]

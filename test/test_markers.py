@@ -5,8 +5,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import Fix
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.nodes.markers import MarkerPublisher
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
 from flying import PATIENCE_S, listen
 from support import START, place_of

@@ -21,7 +21,7 @@ from defect_perception.networks.predictions import Targets
 from defect_perception.networks.registry import ARCHITECTURES, build_network
 from defect_perception.networks.small_target.cooccurrence import normalised_cooccurrence
 from defect_perception.training.detection_task import whole_loss
-from defect_perception.training.graph import Deployed, Signature, export_graph
+from defect_perception.training.export.graph import Deployed, Signature, export_graph
 from defect_perception.training.recipe import Recipe
 from defect_perception.training.weights import Branch, Weights
 

@@ -17,19 +17,19 @@ from defect_perception.errors import RecordError
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.inspection.alert import Alert, Geotag
-from defect_perception.inspection.idle import IdleDetector
-from defect_perception.inspection.pipeline import Pipeline, Snapshot
 from defect_perception.pictures import ArrayPicture
+from defect_perception.pipeline.idle import IdleDetector
+from defect_perception.pipeline.pipeline import Pipeline, Snapshot
 from defect_perception.records.database import Record
 from defect_perception.records.earlier_review import adopt_review
-from defect_perception.records.exports import (
+from defect_perception.records.folder import earlier_runs
+from defect_perception.records.recorder import Recorder
+from defect_perception.reports.exports import (
     check_exports_are_ours,
     write_all_exports,
     write_exports,
 )
-from defect_perception.records.findings import findings_of
-from defect_perception.records.folder import earlier_runs
-from defect_perception.records.recorder import Recorder
+from defect_perception.reports.findings import findings_of
 from defect_perception.settings import Settings
 from support import ROOT, features_in, place_of, run, spot_image
 

@@ -17,11 +17,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from test_records import LABEL, alert, recorder_in
 
+from defect_perception.assets.towers import TowerAssignment
 from defect_perception.detections import Detections
-from defect_perception.inspection.towers import TowerAssignment
 from defect_perception.records.database import Record
-from defect_perception.records.exports import write_all_exports
-from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.reports.exports import write_all_exports
+from defect_perception.training.data.formats.folder import read_dataset
 from support import ROOT, features_in, run, spot_image
 
 

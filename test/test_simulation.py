@@ -12,7 +12,7 @@ from defect_perception.simulation.labels import RayCaster, true_box
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.scoring import compare
-from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.data.formats.folder import read_dataset
 from support import features_in, run
 
 

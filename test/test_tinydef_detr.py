@@ -23,7 +23,7 @@ from defect_perception.networks.tinydef_detr.fusion import RepConv
 from defect_perception.networks.tinydef_detr.scale import SCALES, STRIDES
 from defect_perception.networks.tinydef_detr.space_to_depth import SpaceToDepth
 from defect_perception.networks.tinydef_detr.wise_siou import FocalerWiseSiou
-from defect_perception.training.set_loss import match, set_loss
+from defect_perception.training.losses.set_loss import match, set_loss
 
 ALL_OFF = dict.fromkeys(("eeconv", "spd", "csdmam", "wise_siou"), False)
 

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from defect_perception.assets.tower_list import Tower, read_towers
+from defect_perception.assets.towers import Towers
 from defect_perception.detections import Detections
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
 from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.inspection.assets import Tower, read_towers
-from defect_perception.inspection.pipeline import Analysis, Pipeline
-from defect_perception.inspection.towers import Towers
 from defect_perception.pictures import ArrayPicture, resize
-from defect_perception.records.findings import Findings
+from defect_perception.pipeline.pipeline import Analysis, Pipeline
+from defect_perception.reports.findings import Findings
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import true_box

@@ -17,20 +17,20 @@ from defect_perception.errors import InputError, ModelError, SettingError
 from defect_perception.inference.model_store import load_model
 from defect_perception.inference.tensorrt.builder import build_engine
 from defect_perception.networks.registry import build_network
-from defect_perception.training import export
-from defect_perception.training.batches import BatchSampler
 from defect_perception.training.checkpoint import Checkpoint, RunState
-from defect_perception.training.datasets.folder import read_dataset
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.batches import BatchSampler
+from defect_perception.training.data.formats.folder import read_dataset
+from defect_perception.training.data.formats.photo import LabelledPhoto
+from defect_perception.training.data.pasting import cut_patches, pasted
+from defect_perception.training.data.sets import load_sets
 from defect_perception.training.detection_task import DetectionTask
 from defect_perception.training.distributed import DistributedContext
+from defect_perception.training.export import detector as export
+from defect_perception.training.export.graph import Deployed
 from defect_perception.training.fine_tuning import recipe_for
-from defect_perception.training.graph import Deployed
-from defect_perception.training.pasting import cut_patches, pasted
 from defect_perception.training.plan import plan_run
 from defect_perception.training.recipe import read_recipe
 from defect_perception.training.run import earlier_checkpoint, open_trainer
-from defect_perception.training.sets import load_sets
 from defect_perception.training.trained_detector import TrainedDetector
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Branch, Weights

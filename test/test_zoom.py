@@ -13,7 +13,7 @@ from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.inference.zoom.scheduler import CropScheduler
 from defect_perception.pictures import ArrayPicture
-from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.data.formats.folder import read_dataset
 from support import lines_in, run
 
 CANVAS, STILL = (640, 384), (5472, 3648)

@@ -9,7 +9,7 @@ from defect_perception.autopilot.flight_stacks import is_armed, is_homeward
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.notice import MAX_TEXT_BYTES
 from defect_perception.autopilot.text_queue import TextQueue
-from defect_perception.inspection.status import InspectionStatus
+from defect_perception.pipeline.status import InspectionStatus
 
 _SILENT_AFTER_S, _START_S = 1.4, 20.0
 _STEADY_S, _REPEAT_S = 1.0, 60.0

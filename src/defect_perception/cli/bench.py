@@ -10,8 +10,8 @@ from defect_perception.cli.console import print_table
 from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
 from defect_perception.errors import SettingError
 from defect_perception.frame import Pixels
-from defect_perception.inspection.throughput import measure_photos
 from defect_perception.pictures import resize
+from defect_perception.pipeline.throughput import measure_photos
 from defect_perception.settings import NodeSettings, Settings
 from defect_perception.sources.inputs import first_pictures
 

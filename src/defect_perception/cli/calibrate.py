@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 import yaml
 
+from defect_perception.calibration.lens_file import calibration_in
 from defect_perception.cli.console import note, print_table, progress_bar, results
 from defect_perception.cli.options import TopicOption, chosen_topics, with_settings
 from defect_perception.errors import InputError, SettingError
 from defect_perception.frame import Frame
-from defect_perception.inspection.calibration_file import calibration_in
 from defect_perception.settings import NODE_NAME, Settings
 from defect_perception.sources.source import Skipped
 
@@ -30,7 +30,7 @@ def calibrate(
     topic: TopicOption = None,
 ) -> None:
     """Estimate the camera's delay and mount angles, and write them as a parameter file."""
-    from defect_perception.inspection.mount_calibration import MountCalibration
+    from defect_perception.calibration.mount import MountCalibration
     from defect_perception.sources.bags import bag_source
 
     if out.exists():

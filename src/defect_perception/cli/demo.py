@@ -14,7 +14,7 @@ from defect_perception.cli.options import INFERENCE_SETTINGS, with_settings
 from defect_perception.cli.simulate import simulate
 from defect_perception.errors import InputError
 from defect_perception.inspection.alert import summary
-from defect_perception.inspection.pipeline import Photo
+from defect_perception.pipeline.pipeline import Photo
 from defect_perception.records.file_names import REPORT_FILE
 from defect_perception.settings import InspectSettings
 from defect_perception.simulation import MAX_FLIGHT_SEED

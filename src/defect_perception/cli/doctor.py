@@ -7,7 +7,7 @@ import typer
 
 from defect_perception.cli.console import note, results
 from defect_perception.cli.options import with_settings
-from defect_perception.inspection.checks import Check, check_machine
+from defect_perception.pipeline.checks import Check, check_machine
 from defect_perception.settings import NodeSettings
 
 GET_ROS = "source ROS 2 with vision_msgs, or run `make env`"

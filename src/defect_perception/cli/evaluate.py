@@ -26,7 +26,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a model with COCO's metrics, for each label."""
-    from defect_perception.training.datasets.folder import read_dataset
+    from defect_perception.training.data.formats.folder import read_dataset
     from defect_perception.training.evaluation import detect_all, score
 
     card = load_model(settings.model).card

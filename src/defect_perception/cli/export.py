@@ -27,11 +27,11 @@ def export(
 ) -> None:
     """Turn a training run into a model folder, with its thresholds and scores."""
     from defect_perception.training.checkpoint import Checkpoint
-    from defect_perception.training.depth.export import export_depth_run
-    from defect_perception.training.export import export_detector
-    from defect_perception.training.model_folder import check_room
+    from defect_perception.training.export.depth import export_depth_run
+    from defect_perception.training.export.detector import export_detector
+    from defect_perception.training.export.model_folder import check_room
+    from defect_perception.training.export.reader import export_reader
     from defect_perception.training.recipe import DepthRecipe, ReaderRecipe
-    from defect_perception.training.strings.export import export_reader
 
     check_room(out)
     pictures = first_pictures(probes, _MOST_PROBES) if probes else []

@@ -15,16 +15,16 @@ from defect_perception.errors import InputError, SettingError
 from defect_perception.frame import Frame
 from defect_perception.inference.detector import THRESHOLDS_ONLY
 from defect_perception.inspection.alert import summary
-from defect_perception.inspection.pipeline import Photo, Pipeline
-from defect_perception.inspection.worker_pool import WorkerPool
+from defect_perception.pipeline.pipeline import Photo, Pipeline
+from defect_perception.pipeline.worker_pool import WorkerPool
 from defect_perception.records.depth_maps import begin_depth, write_depth
 from defect_perception.records.detection_cache import DetectionCache
 from defect_perception.records.detections_log import DETECTIONS_FILE, detections_line
 from defect_perception.records.earlier_review import adopt_review
-from defect_perception.records.exports import write_all_exports
 from defect_perception.records.file_names import REPORT_FILE
 from defect_perception.records.folder import earlier_runs, make_room, method_of, repeatable_id
 from defect_perception.records.recorder import Recorder
+from defect_perception.reports.exports import write_all_exports
 from defect_perception.settings import OFF, InspectSettings
 from defect_perception.sources.inputs import open_source
 from defect_perception.sources.source import Skipped, Source

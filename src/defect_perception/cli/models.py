@@ -10,7 +10,7 @@ import typer
 
 from defect_perception.cli.console import note, progress_bar, results
 from defect_perception.cli.options import with_settings
-from defect_perception.inference.backend import open_backend
+from defect_perception.inference.backend_choice import open_backend
 from defect_perception.inference.frame_resizer import resizer_model
 from defect_perception.inference.model_store import (
     Card,
@@ -56,7 +56,7 @@ def fetch_depth(
 ) -> None:
     """Fetch Depth Anything V2 Small, and export it as a model folder for --depth."""
     from defect_perception.training.depth.depth_anything import export_depth_anything
-    from defect_perception.training.model_folder import check_room
+    from defect_perception.training.export.model_folder import check_room
 
     check_room(out)
     export_depth_anything(source, width, height, out)

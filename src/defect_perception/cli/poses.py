@@ -5,7 +5,7 @@ from pathlib import Path
 
 from defect_perception.errors import InputError, SettingError
 from defect_perception.geometry.poses import GimbalAttitude
-from defect_perception.inspection.pipeline import Photo
+from defect_perception.pipeline.pipeline import Photo
 from defect_perception.settings import InspectSettings
 from defect_perception.sources.inputs import is_bag
 from defect_perception.sources.photos import PHOTO_SUFFIXES, photo_source

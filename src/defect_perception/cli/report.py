@@ -9,9 +9,9 @@ import typer
 from defect_perception.cli.console import results
 from defect_perception.errors import RecordError, SettingError
 from defect_perception.records.database import RECORD_FILE, Record, record_in
-from defect_perception.records.exports import check_exports_are_ours, write_exports
 from defect_perception.records.file_names import REPORT_FILE
-from defect_perception.records.findings import findings_of
+from defect_perception.reports.exports import check_exports_are_ours, write_exports
+from defect_perception.reports.findings import findings_of
 
 
 def report(
@@ -26,7 +26,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the report, GeoJSON, KML and CSV of an inspection, or of a campaign of several."""
-    from defect_perception.records.campaigns import compared, merged  # SciPy is slow to import.
+    from defect_perception.reports.campaigns import compared, merged  # SciPy is slow to import.
 
     now, before = (list(map(record_in, each)) for each in (inspections, against or []))
     if len(now + before) > 1 and not out:

@@ -11,8 +11,8 @@ import typer
 
 from defect_perception.cli.console import note, results
 from defect_perception.records.database import Record, record_in
-from defect_perception.records.review import Review
-from defect_perception.records.reviewed_frames import export_reviewed as write_coco
+from defect_perception.review.decisions import Review
+from defect_perception.review.reviewed_frames import export_reviewed as write_coco
 
 
 def review(
@@ -21,7 +21,7 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page in the browser.")] = True,
 ) -> None:
     """Confirm, reject or correct an inspection's alerts, on a local page."""
-    from defect_perception.records.review_server import ReviewServer
+    from defect_perception.review.server import ReviewServer
 
     with (
         closing(Record(record_in(inspection))) as record,

@@ -10,7 +10,8 @@ from defect_perception.detections import Detections
 from defect_perception.discs import BROKEN, INSULATOR
 from defect_perception.errors import SettingError
 from defect_perception.frame import Picture
-from defect_perception.inference.backend import Backend, open_backend
+from defect_perception.inference.backend import Backend
+from defect_perception.inference.backend_choice import open_backend
 from defect_perception.inference.depth import DepthEstimator, DepthMap
 from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector
 from defect_perception.inference.frame_resizer import FrameResizer, resizer_model

@@ -1,1 +1,1 @@
-"""From frames to alerts: the pipeline, tracking and the defect map."""
+"""Tracks, the map of defects, and alerts."""

@@ -5,13 +5,13 @@ from datetime import datetime, timezone
 from typing import Any, Literal
 
 from defect_perception.arrays import Floats
+from defect_perception.assets.towers import TowerAssignment
 from defect_perception.detections import Detections
 from defect_perception.discs import Damage
 from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
-from defect_perception.inspection.towers import TowerAssignment
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from dataclasses import replace
 
+from defect_perception.assets.towers import SIGHT_M, UNKNOWN, TowerAssignment, Towers
 from defect_perception.discs import BROKEN
 from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
@@ -14,7 +15,6 @@ from defect_perception.inspection.crew import CrewWatch
 from defect_perception.inspection.defect_map import Defect, DefectMap
 from defect_perception.inspection.metric_depth import MetricDepth
 from defect_perception.inspection.observation import Observation
-from defect_perception.inspection.towers import SIGHT_M, UNKNOWN, TowerAssignment, Towers
 from defect_perception.inspection.track import Track
 from defect_perception.inspection.tracker import Tracker
 from defect_perception.settings import Settings

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from defect_perception.assets.coverage import Coverage, CoveredFrame
+from defect_perception.assets.tower_list import read_towers
+from defect_perception.assets.towers import Towers
+from defect_perception.calibration.lens_file import calibration_in
 from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
@@ -26,11 +30,7 @@ from defect_perception.geometry.poses import (
 )
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
-from defect_perception.inspection.assets import read_towers
-from defect_perception.inspection.calibration_file import calibration_in
-from defect_perception.inspection.coverage import Coverage
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
-from defect_perception.inspection.towers import Towers
 from defect_perception.inspection.utc_clock import UtcClock
 from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import grey_copy
@@ -210,7 +210,8 @@ class Geotagger:
         if len(seen.defects) and world:
             seen.cast_rays(camera, pose, world, self._settings.gps_error_m)
         if self.coverage:
-            self.coverage.observe(seen, camera, pose)
+            covered = CoveredFrame(seen.size, seen.time, seen.is_still, seen.context.qualities)
+            self.coverage.observe(covered, camera, pose)
         self.obstacle = None
         return self.alerting.observe(seen)
 

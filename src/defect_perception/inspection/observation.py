@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from defect_perception.arrays import lengths
+from defect_perception.assets.image_quality import ImageQuality
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.geometry.triangulation import View
-from defect_perception.inspection.image_quality import ImageQuality
 
 # 1-sigma errors that differ from one view to the next. Stills are seconds apart and their tags
 # are coarse, so much of what a stream's frames share is independent between them.

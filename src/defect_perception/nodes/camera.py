@@ -11,12 +11,12 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from defect_perception.frame import Frame, Pixels
-from defect_perception.inspection.drop_counter import DropCounter
-from defect_perception.inspection.duplicate_frames import DuplicateFrameFilter
-from defect_perception.inspection.mailbox import Mailbox
 from defect_perception.nodes.messages import compressed_message, time_message
 from defect_perception.nodes.topics import IMAGE_TYPES, frame_name
 from defect_perception.pictures import ArrayPicture, as_jpeg
+from defect_perception.pipeline.drop_counter import DropCounter
+from defect_perception.pipeline.duplicate_frames import DuplicateFrameFilter
+from defect_perception.pipeline.mailbox import Mailbox
 from defect_perception.settings import NodeSettings
 from defect_perception.sources.messages import frame_from, stamp_of
 from defect_perception.sources.stream import Stream

@@ -11,10 +11,10 @@ from std_msgs.msg import Header
 from defect_perception.errors import UserError
 from defect_perception.frame import Frame
 from defect_perception.inference.depth import DepthEstimator, DepthMap
-from defect_perception.inspection.background import Background
-from defect_perception.inspection.health import Health
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.nodes.messages import camera_info_message, image_message
+from defect_perception.pipeline.background import Background
+from defect_perception.pipeline.health import Health
+from defect_perception.pipeline.pipeline import Pipeline
 
 _AWAIT_POSES_EVERY_S = 0.1
 _REMEMBERED_HEADERS = 8

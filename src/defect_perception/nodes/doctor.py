@@ -13,15 +13,15 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
+from defect_perception.calibration.lens_file import calibration_in
 from defect_perception.errors import InputError, UserError
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.lens import FieldOfView, Lens
 from defect_perception.geometry.poses import GpsTime, PoseHistory
-from defect_perception.inspection.calibration_file import calibration_in
-from defect_perception.inspection.checks import Check
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
 from defect_perception.obstacles import Obstacle
+from defect_perception.pipeline.checks import Check
 from defect_perception.records.async_recorder import CLOCK_ERROR_S
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS, frame_from, stamp_of

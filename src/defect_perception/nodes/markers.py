@@ -18,9 +18,9 @@ from defect_perception.geometry import rotations
 from defect_perception.geometry.fusion import error_radii
 from defect_perception.geometry.geodesy import WORLD_FRAME, WorldFrame
 from defect_perception.inspection.alert import Alert
-from defect_perception.inspection.pipeline import Pipeline
 from defect_perception.nodes.messages import point_message, quaternion_message
 from defect_perception.nodes.topics import LATCHED_QOS, frame_name
+from defect_perception.pipeline.pipeline import Pipeline
 
 _COLOURS = {"critical": (0.95, 0.15, 0.15), "serious": (1.0, 0.55, 0.0), "minor": (0.95, 0.9, 0.2)}
 _AIRCRAFT_COLOUR = (0.3, 0.65, 1.0)

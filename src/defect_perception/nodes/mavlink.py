@@ -13,12 +13,12 @@ from std_msgs.msg import String
 from defect_perception.autopilot.bridge import Bridge
 from defect_perception.autopilot.notice import Notice
 from defect_perception.errors import InputError
-from defect_perception.inspection.status import CONDITION_KEY, InspectionStatus
 from defect_perception.nodes.diagnostics import Diagnostics, values_from
 from defect_perception.nodes.messages import reading_message
 from defect_perception.nodes.parameters import declare_settings
 from defect_perception.nodes.runtime import run_node, steady_timer
 from defect_perception.nodes.topics import ALERTS_QOS, TELEMETRY_TYPES, frame_name
+from defect_perception.pipeline.status import CONDITION_KEY, InspectionStatus
 from defect_perception.settings import MavlinkSettings
 
 

@@ -9,9 +9,9 @@ from std_msgs.msg import Header
 
 from defect_perception.detections import Detections
 from defect_perception.frame import Picture
-from defect_perception.inspection.background import Background
-from defect_perception.inspection.overlay import draw_overlay, encode_overlay, pause_after
 from defect_perception.nodes.messages import compressed_message, image_message
+from defect_perception.pipeline.background import Background
+from defect_perception.pipeline.overlay import draw_overlay, encode_overlay, pause_after
 
 _Offer = tuple[Header, Picture, Detections]
 

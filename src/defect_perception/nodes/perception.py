@@ -18,10 +18,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from defect_perception.detections import Detections
 from defect_perception.errors import UserError
 from defect_perception.inspection.geotagger import STILL_GAP_S
-from defect_perception.inspection.health import Health
-from defect_perception.inspection.idle import IdleDetector
-from defect_perception.inspection.pipeline import Pipeline
-from defect_perception.inspection.status import CONDITION_KEY
 from defect_perception.nodes.camera import Arrival, CameraInput
 from defect_perception.nodes.depth import DepthPublisher
 from defect_perception.nodes.diagnostics import Diagnostics
@@ -34,8 +30,12 @@ from defect_perception.nodes.runtime import StartAnew, run_node, steady_timer
 from defect_perception.nodes.starting import starting
 from defect_perception.nodes.topics import READING_TYPES
 from defect_perception.pictures import DecodedOnce
+from defect_perception.pipeline.health import Health
+from defect_perception.pipeline.idle import IdleDetector
+from defect_perception.pipeline.pipeline import Pipeline
+from defect_perception.pipeline.status import CONDITION_KEY
 from defect_perception.records.async_recorder import LIVE, REPLAY, AsyncRecorder
-from defect_perception.records.exports import write_all_exports
+from defect_perception.reports.exports import write_all_exports
 from defect_perception.settings import NODE_NAME, NodeSettings
 from defect_perception.sources.messages import READINGS
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from defect_perception.inference.detector import Detector
-from defect_perception.inspection.health import Health
-from defect_perception.inspection.pipeline import Snapshot
-from defect_perception.inspection.status import InspectionStatus
 from defect_perception.nodes.camera import CameraInput
 from defect_perception.obstacles import Reason
+from defect_perception.pipeline.health import Health
+from defect_perception.pipeline.pipeline import Snapshot
+from defect_perception.pipeline.status import InspectionStatus
 
 _MOST_TOWERS = 30
 

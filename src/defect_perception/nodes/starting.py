@@ -15,8 +15,8 @@ from defect_perception.errors import (
     without_passwords,
 )
 from defect_perception.inference.backend import Building
-from defect_perception.inspection.status import CONDITION_KEY, InspectionStatus
 from defect_perception.nodes.diagnostics import Diagnostics
+from defect_perception.pipeline.status import CONDITION_KEY, InspectionStatus
 
 _CAUSES = {
     ModelError: "bad model",

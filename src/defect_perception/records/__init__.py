@@ -1,1 +1,1 @@
-"""The files that an inspection leaves."""
+"""The record of an inspection, and its writer."""

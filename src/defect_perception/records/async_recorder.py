@@ -13,7 +13,7 @@ from pathlib import Path
 
 from defect_perception.errors import RecordError
 from defect_perception.inspection.alert import Alert, iso_time
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.records.database import Record
 from defect_perception.records.fallback_store import FallbackStore
 from defect_perception.records.flights import (

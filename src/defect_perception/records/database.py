@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from defect_perception.assets.towers import TowerAssignment
 from defect_perception.errors import RecordError
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
 from defect_perception.inspection.alert import Alert, Geotag
-from defect_perception.inspection.towers import TowerAssignment
 from defect_perception.records.evidence import Evidence, Sample
 
 RECORD_FILE = "inspection.sqlite"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from defect_perception.assets.image_quality import ImageQuality
 from defect_perception.detections import Detections
 from defect_perception.discs import Details, DiscState
 from defect_perception.frame import Frame
-from defect_perception.inspection.image_quality import ImageQuality
-from defect_perception.inspection.pipeline import Analysis
+from defect_perception.pipeline.pipeline import Analysis
 
 _FILE = ".progress.sqlite"
 _COMMIT_EVERY_S = 1.0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from defect_perception.errors import RecordError
 from defect_perception.files import DEPTH_MARKER
-from defect_perception.inspection.pipeline import Pipeline
+from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.records.database import RECORD_FILE
 from defect_perception.records.depth_maps import DEPTH_FOLDER
 from defect_perception.records.detections_log import DETECTIONS_FILE

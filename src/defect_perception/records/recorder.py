@@ -13,7 +13,7 @@ from typing import Any
 from defect_perception.errors import InputError, RecordError
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.inspection.alert import Alert, iso_time
-from defect_perception.inspection.pipeline import Pipeline, Snapshot
+from defect_perception.pipeline.pipeline import Pipeline, Snapshot
 from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.evidence import Evidence, make_evidence
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from defect_perception.arrays import Floats
+from defect_perception.calibration.lens_file import checked_camera
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, GpsTime
-from defect_perception.inspection.calibration_file import checked_camera
 from defect_perception.pictures import CompressedPicture, raw_picture
 
 _NO_FIX, _NO_COVARIANCE = -1, 0

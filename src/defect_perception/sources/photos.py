@@ -7,8 +7,8 @@ from pathlib import Path
 
 from defect_perception.errors import InputError
 from defect_perception.files import read_bytes, version_of
-from defect_perception.inspection.pipeline import Photo
 from defect_perception.pictures import CompressedPicture
+from defect_perception.pipeline.pipeline import Photo
 from defect_perception.sources.card import holds_thumbnails, walk
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped, Source

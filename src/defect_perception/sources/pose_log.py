@@ -18,8 +18,8 @@ from defect_perception.geometry.poses import (
     PoseHistory,
 )
 from defect_perception.inspection.alert import iso_time
-from defect_perception.inspection.pipeline import Photo
 from defect_perception.obstacles import Obstacle, Reason
+from defect_perception.pipeline.pipeline import Photo
 from defect_perception.settings import Settings
 from defect_perception.sources.source import Event, Skipped
 

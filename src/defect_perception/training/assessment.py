@@ -8,9 +8,9 @@ from typing import NamedTuple
 from defect_perception.inference.detector import Detector
 from defect_perception.inference.model_store import Calibration, SetScore
 from defect_perception.training.calibration import fit_calibration
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.evaluation import detect_all, score, with_zoom
 from defect_perception.training.recipe import Recipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.thresholds import (
     Curve,
     Judged,

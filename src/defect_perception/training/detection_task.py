@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from defect_perception.errors import SettingError
 from defect_perception.networks.predictions import Predictions, Targets
 from defect_perception.networks.registry import build_network
-from defect_perception.training.batches import BatchSampler
-from defect_perception.training.distillation import Lesson, distillation_loss, prepare_lesson
+from defect_perception.training.data.batches import BatchSampler
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.evaluation import depth_for
-from defect_perception.training.loss import BoxLoss, detection_loss
+from defect_perception.training.losses.dense import BoxLoss, detection_loss
+from defect_perception.training.losses.distillation import Lesson, distillation_loss, prepare_lesson
+from defect_perception.training.losses.set_loss import set_loss
 from defect_perception.training.recipe import Recipe
-from defect_perception.training.set_loss import set_loss
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
 from defect_perception.training.weights import Weights
 

@@ -21,7 +21,7 @@ from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.settings import Settings
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.formats.photo import LabelledPhoto
 from defect_perception.training.recipe import Recipe
 
 SCORE_FLOOR = 0.001

@@ -10,7 +10,7 @@ from defect_perception.inference.model_store import ModelCard, load_model
 from defect_perception.networks.registry import build_network
 from defect_perception.resources import share_folder
 from defect_perception.settings import Settings
-from defect_perception.training.datasets.folder import Dataset
+from defect_perception.training.data.formats.folder import Dataset
 from defect_perception.training.recipe import Recipe, TrainingSet, read_recipe
 
 # The names that people give to the classes of small-target.

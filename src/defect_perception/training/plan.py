@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from defect_perception.errors import SettingError
 from defect_perception.settings import Settings
-from defect_perception.training.datasets.folder import read_dataset
+from defect_perception.training.data.formats.folder import read_dataset
+from defect_perception.training.data.sets import LoadedSet, load_set, load_sets
 from defect_perception.training.fine_tuning import recipe_for
 from defect_perception.training.recipe import AnyRecipe, read_recipe
-from defect_perception.training.sets import LoadedSet, load_set, load_sets
 from defect_perception.training.weights import Weights
 
 _LEAST_TO_RELEARN = 5  # With fewer, the new network would forget more than it learns.

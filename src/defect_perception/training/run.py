@@ -7,11 +7,11 @@ import torch
 
 from defect_perception.errors import SettingError
 from defect_perception.training.checkpoint import CHECKPOINT_FILE, Checkpoint, RunState
+from defect_perception.training.data.sets import LoadedSet, check_same_split, split_digest
 from defect_perception.training.depth.task import DepthTask
 from defect_perception.training.detection_task import DetectionTask
 from defect_perception.training.distributed import DistributedContext
 from defect_perception.training.recipe import AnyRecipe, DepthRecipe, ReaderRecipe, Recipe, Schedule
-from defect_perception.training.sets import LoadedSet, check_same_split, split_digest
 from defect_perception.training.strings.task import ReaderTask
 from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Weights

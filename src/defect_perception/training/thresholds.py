@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torchvision.ops import box_iou
 
 from defect_perception.detections import Detections
-from defect_perception.training.datasets.photo import LabelledPhoto
+from defect_perception.training.data.formats.photo import LabelledPhoto
 
 CANDIDATES = np.arange(0.05, 0.955, 0.01).round(2)
 _HIGHEST, _WITHOUT_EXAMPLES = 0.7, 0.4

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from defect_perception.inference.backend import Arrays
-from defect_perception.training.graph import Signature
+from defect_perception.training.export.graph import Signature
 
 
 class TorchBackend:

@@ -6,10 +6,10 @@ from defect_perception.inference.backend import Backend
 from defect_perception.inference.detector import Detector
 from defect_perception.inference.model_store import Model, ModelCard, ModelInput
 from defect_perception.training.checkpoint import Checkpoint, RunState
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.evaluation import depth_for
-from defect_perception.training.graph import Deployed, detector_signature
+from defect_perception.training.export.graph import Deployed, detector_signature
 from defect_perception.training.recipe import Recipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.torch_backend import TorchBackend
 from defect_perception.training.weights import Weights
 

@@ -9,7 +9,6 @@ from defect_perception.geometry import rotations
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.inspection.geotagger import STILL_GAP_S
-from defect_perception.inspection.pipeline import Photo
 from defect_perception.nodes.messages import (
     camera_info_message,
     compressed_message,
@@ -19,6 +18,7 @@ from defect_perception.nodes.messages import (
 )
 from defect_perception.nodes.trials.harness import Harness
 from defect_perception.pictures import as_jpeg
+from defect_perception.pipeline.pipeline import Photo
 
 # What a node needs to know of the messages below.
 PHOTO_PARAMETERS = {"fix_datum": "takeoff", "camera_mount": "gimbal"}

@@ -12,11 +12,11 @@ from torch import Tensor
 from defect_perception.errors import InputError
 from defect_perception.frame import Pixels
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.augmentation import move_boxes, random_light, warped
-from defect_perception.training.datasets.photo import LabelledPhoto
-from defect_perception.training.pool import PhotoPool
+from defect_perception.training.data.augmentation import move_boxes, random_light, warped
+from defect_perception.training.data.formats.photo import LabelledPhoto
+from defect_perception.training.data.pool import PhotoPool
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.recipe import DepthRecipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
 
 Map = NDArray[np.float32]

@@ -9,7 +9,7 @@ from defect_perception.errors import ModelError, SettingError
 from defect_perception.inference.model_store import DepthCard, ModelInput
 from defect_perception.networks.depth_anything import DepthAnything
 from defect_perception.pictures import ArrayPicture
-from defect_perception.training.depth.export import export_depth
+from defect_perception.training.export.depth import export_depth
 
 _SMALL_WIDTH = 384
 

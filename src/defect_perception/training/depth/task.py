@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from defect_perception.errors import SettingError
 from defect_perception.networks.depth_lite import DepthLite, Layers
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.depth.batches import DepthSampler
 from defect_perception.training.depth.loss import (
     box_loss,
@@ -15,7 +16,6 @@ from defect_perception.training.depth.loss import (
     taught_loss,
 )
 from defect_perception.training.recipe import DepthRecipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.task import Batch
 from defect_perception.training.weights import Weights
 

@@ -23,11 +23,11 @@ from defect_perception.inference.reader.maps import (
 )
 from defect_perception.pictures import resize
 from defect_perception.sources.photos import open_photo
-from defect_perception.training.augmentation import random_light, turn, warped
-from defect_perception.training.datasets.photo import LabelledPhoto
-from defect_perception.training.pool import PhotoPool
+from defect_perception.training.data.augmentation import random_light, turn, warped
+from defect_perception.training.data.formats.photo import LabelledPhoto
+from defect_perception.training.data.pool import PhotoPool
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.recipe import ReaderRecipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.strings.labels import StringLabel, owners
 from defect_perception.training.strings.painting import (
     behind,

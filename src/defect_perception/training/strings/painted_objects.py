@@ -8,7 +8,7 @@ import numpy as np
 from defect_perception.arrays import Floats
 from defect_perception.discs import BROKEN, INSULATOR, DiscState
 from defect_perception.frame import Pixels
-from defect_perception.training.augmentation import turn
+from defect_perception.training.data.augmentation import turn
 from defect_perception.training.strings.labels import box_in_view
 from defect_perception.training.strings.painting import (
     behind,

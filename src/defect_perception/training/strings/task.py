@@ -9,8 +9,8 @@ from torch.nn import functional
 from defect_perception.errors import SettingError
 from defect_perception.inference.reader.maps import Map
 from defect_perception.networks.disc_reader import DiscReader
+from defect_perception.training.data.sets import LoadedSet
 from defect_perception.training.recipe import ReaderRecipe
-from defect_perception.training.sets import LoadedSet
 from defect_perception.training.strings.batches import StripSampler
 from defect_perception.training.task import Batch
 from defect_perception.training.weights import Weights

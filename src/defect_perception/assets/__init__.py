@@ -1,0 +1,1 @@
+"""Towers, and how well each has been seen."""

@@ -1,0 +1,265 @@
+"""The one pipeline behind the node, bags, photos and video."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from defect_perception.arrays import Floats
+from defect_perception.assets.image_quality import ImageQuality, image_qualities
+from defect_perception.assets.tower_list import Tower
+from defect_perception.detections import Detections
+from defect_perception.errors import UserError
+from defect_perception.frame import Frame
+from defect_perception.geometry.camera import Camera
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
+from defect_perception.geometry.lens import FieldOfView
+from defect_perception.geometry.poses import CameraPose, GpsTime
+from defect_perception.geometry.readings import Reading
+from defect_perception.inference.depth import DepthMap
+from defect_perception.inference.detector import THRESHOLDS_ONLY
+from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.models import Models
+from defect_perception.inspection.alert import Alert
+from defect_perception.inspection.geotagger import Geotagger
+from defect_perception.inspection.metric_depth import DepthScaler, MetricDepth
+from defect_perception.inspection.observation import Context
+from defect_perception.obstacles import Obstacle, Reason
+from defect_perception.pictures import DecodedOnce
+from defect_perception.settings import Settings
+
+_QUALITY_EVERY_S = 0.2
+_NO_TAGS = Obstacle(Reason.NO_TAGS)
+
+
+@dataclass(frozen=True)
+class Photo(Frame):
+    """A frame that stands alone, with what its tags say."""
+
+    camera: Camera | None = None
+    pose: CameraPose | Obstacle = _NO_TAGS
+    datum: str = "takeoff"
+    stamp_step_s: float = 1.0  # Its time may be this much later than its stamp.
+    is_turned: bool = False  # By its EXIF tag.
+    place: Geodetic | None = None  # Even without a pose, it tells which towers were near.
+
+
+class Analysis(NamedTuple):
+    """What a frame's pixels say, whatever the frames before it were."""
+
+    found: Detections
+    qualities: Sequence[ImageQuality] = ()
+    depth: DepthMap | None = None  # If a detector has needed it.
+
+
+class FrameResult(NamedTuple):
+    detections: Detections
+    alerts: list[Alert]  # With the revisions that are now due.
+    depth: DepthMap | None = None  # If it has been estimated by now.
+    depth_fault: str = ""
+
+
+class Snapshot(NamedTuple):
+    """What the inspection has come to, besides its alerts. Any thread may take one."""
+
+    world: WorldFrame | None = None
+    frames: int = 0
+    path: Sequence[Geodetic] = ()  # It only ever grows.
+    unplaced: Mapping[str, int] = {}  # How many frames could give no positions, by reason.
+    coverage: dict[str, str] | None = None  # How well each tower was seen, if there is a list.
+    obstacle: Obstacle | None = None  # To the last frame's positions.
+    warning: str = ""  # What is amiss with the positions that are given.
+
+
+class Pipeline:
+    """Frames and readings in, detections and alerts out.
+
+    Live, zoom has a budget of time, and the caller estimates depth on another thread.
+    """
+
+    def __init__(
+        self, settings: Settings, log: Callable[[str], None], live: bool = False, threads: int = 0
+    ) -> None:
+        """`threads` replaces the setting, for models that are one of several workers."""
+        self.settings = settings
+        self._is_live = live
+        self._geotagger = Geotagger(settings, live)
+        own = settings.model_copy(update={"threads": threads or settings.threads})
+        self.models = Models(own, log, depth_aside=live)
+        self._depth_scaler = DepthScaler(self._geotagger.poses, settings.gps_error_m)
+        self._depth_at: float | None = None
+        self._quality_at = -math.inf
+
+    def add_reading(self, reading: Reading | None) -> None:
+        """May be called from another thread. None stands for a message that was not valid."""
+        if isinstance(reading, Camera | FieldOfView):
+            self._geotagger.lens.add(reading)
+        elif isinstance(reading, GpsTime):
+            self._geotagger.clock.add(reading)
+        elif reading is not None:
+            self._geotagger.add_pose(reading)
+
+    def process(
+        self,
+        frame: Frame,
+        analysis: Analysis | None = None,
+        on_detections: Callable[[Detections], None] | None = None,
+        always_depth: bool = False,
+    ) -> FrameResult:
+        """Frames come in their order. A worker may have made the `analysis` ahead of time."""
+        frame = replace(frame, picture=DecodedOnce.of(frame.picture))
+        found, qualities, depth = analysis or self.analyse(frame, self.models, on_detections)
+        fault = ""
+        if not self._is_live:
+            try:
+                depth = self._follow_depth(frame, depth, always_depth)
+            except UserError as error:  # The detections are still good.
+                depth, fault = None, str(error)
+        return FrameResult(found, self._geotag(frame, found, qualities), depth, fault)
+
+    def analyse(
+        self,
+        frame: Frame,
+        models: Models,
+        on_detections: Callable[[Detections], None] | None = None,
+        min_score: float = THRESHOLDS_ONLY,
+    ) -> Analysis:
+        """Offline, several threads may call it, each with its own `models`."""
+        found = models.detect(frame.picture, min_score)
+        if on_detections:
+            on_detections(found)
+        models.look_closer()
+        analysis = Analysis(found, self.image_qualities(frame, found), models.depth_in_step)
+        DecodedOnce.of(frame.picture).drop_large()
+        return analysis
+
+    def image_qualities(self, frame: Frame, detections: Detections) -> list[ImageQuality]:
+        """Only coverage needs them, and live only a few times a second."""
+        moment, models = frame.stamp or time.monotonic(), self.models
+        if not self._geotagger.coverage or abs(moment - self._quality_at) < _QUALITY_EVERY_S:
+            return []
+        if self._is_live:
+            self._quality_at = moment
+        fitted = Letterbox.fit(frame.picture.size, models.main.canvas)
+        scale = 1.0 if models.looks_closely else min(fitted.scale, 1.0)
+        return image_qualities(frame.picture, models.hardware(detections).boxes.tolist(), scale)
+
+    def conclude(self, end_tracks: bool) -> list[Alert]:
+        """Tells all that is known, for when the frames pause or end."""
+        return self._geotagger.conclude(end_tracks)
+
+    def snapshot(self) -> Snapshot:
+        own = self._geotagger
+        return Snapshot(
+            world=own.alerting.world,
+            frames=own.frames,
+            path=own.path,
+            unplaced=dict(own.obstacles),
+            coverage=own.coverage.seen if own.coverage else None,
+            obstacle=own.obstacle,
+            warning=own.doubt,
+        )
+
+    def restore(
+        self, inspection_id: str, earlier: Snapshot | None = None, alerts: Sequence[Alert] = ()
+    ) -> None:
+        """Names the inspection, and carries on from what an earlier process had of it."""
+        own = self._geotagger
+        own.alerting.inspection_id = inspection_id
+        if earlier:
+            own.resume(earlier.world, list(earlier.path), earlier.frames)
+            own.obstacles.update(earlier.unplaced)
+            if own.coverage:
+                own.coverage.restore(earlier.coverage or {})
+        own.alerting.restore(list(alerts))
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """The latest state of each active one."""
+        return self._geotagger.alerting.active
+
+    @property
+    def towers(self) -> Sequence[Tower]:
+        return coverage.towers.listed if (coverage := self._geotagger.coverage) else ()
+
+    @property
+    def calibration(self) -> Camera | None:
+        """That of `calibration_file`."""
+        return self._geotagger.calibrated
+
+    @property
+    def fix_stamp(self) -> float | None:
+        return self._geotagger.poses.fix_stamp
+
+    @property
+    def gps_time(self) -> float | None:
+        return self._geotagger.clock.gps_now()
+
+    @property
+    def aircraft(self) -> tuple[Geodetic | None, Floats]:
+        """Its last known place, and its FLU in ENU."""
+        return self._geotagger.poses.latest()
+
+    def towers_seen_poorly(self) -> dict[str, bool]:
+        """Of those that the aircraft has passed, with whether it has left each. Ask it often."""
+        if not (coverage := self._geotagger.coverage):
+            return {}
+        if place := self.aircraft[0]:
+            coverage.fly_by(place)
+        return coverage.passed_but_seen_poorly()
+
+    @property
+    def depth_obstacle(self) -> Obstacle | None:
+        """Why the last depth map got no metres."""
+        return self._depth_scaler.obstacle
+
+    def _geotag(
+        self, frame: Frame, detections: Detections, qualities: Sequence[ImageQuality]
+    ) -> list[Alert]:
+        with self.models.timer.stage("geotag"):
+            defects, crew = self.models.alertable(detections)
+            everything = Detections.chained([defects, self.models.hardware(detections)])
+            context = Context(crew, everything, qualities)
+            if isinstance(frame, Photo):
+                alerting = self._geotagger.alerting
+                alerting.datum = frame.datum
+                alerting.last_place = frame.place or alerting.last_place
+                return self._geotagger.add_photo(frame, defects, frame.camera, frame.pose, context)
+            return self._geotagger.add_frame(frame, defects, context)
+
+    def _follow_depth(
+        self, frame: Frame, in_step: DepthMap | None, always: bool
+    ) -> DepthMap | None:
+        """Offline. Unless asked `always`, it skips the maps of no use."""
+        is_posed = self._geotagger.poses.is_in_use and isinstance(self._camera_of(frame), Camera)
+        is_due = bool(is_posed and frame.stamp and self.is_depth_due(frame.stamp))
+        relative = None
+        if self.models.depth and (is_due or always):
+            relative = self.relative_depth(frame, in_step)
+        self.scale_depth(frame, relative if is_due else None)
+        return relative
+
+    def relative_depth(self, frame: Frame, in_step: DepthMap | None) -> DepthMap:
+        assert self.models.depth
+        return self.models.depth.estimate(frame.picture) if in_step is None else in_step
+
+    def is_depth_due(self, now: float) -> bool:
+        """Keeps to `depth_rate_hz`: on the wall clock live, and otherwise on the stamps."""
+        last = self._depth_at
+        is_due = last is None or not 0 <= now - last < 1 / self.settings.depth_rate_hz
+        self._depth_at = now if is_due else last
+        return is_due
+
+    def scale_depth(self, frame: Frame | None, relative: DepthMap | None) -> list[MetricDepth]:
+        """Takes a frame's map, if there is a new one. Returns those that have got their metres."""
+        if frame and relative is not None:
+            self._depth_scaler.add(frame, self._camera_of(frame), relative)
+        maps = self._depth_scaler.release()
+        self._geotagger.alerting.depth_maps.extend(maps)
+        return maps
+
+    def _camera_of(self, frame: Frame) -> Camera | Obstacle:
+        if self._geotagger.consistency.is_lost:
+            return Obstacle(Reason.VIEWS_DISAGREE)
+        return self._geotagger.lens.at(frame.stamp, frame.picture.size)

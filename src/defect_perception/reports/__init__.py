@@ -1,0 +1,1 @@
+"""Findings, campaigns, the exports and the report."""

@@ -1,0 +1,1 @@
+"""Labelled photos, and the batches that are drawn from them."""
