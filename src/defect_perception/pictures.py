@@ -54,6 +54,8 @@ def resize(image: Pixels, width: int, height: int) -> Pixels:
     """Resizes with little aliasing, several times faster than OpenCV's general area filter."""
     if image.shape[1::-1] == (width, height):
         return image
+    if image.shape[:2] == (1, 1):
+        image = image.copy()  # OpenCV 4.5 refuses the strides of a view of one pixel.
     if image.shape[1] > 2 * width:
         image = cv2.resize(image, (2 * width, 2 * height))
     return cv2.resize(image, (width, height))
