@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx.parser
 from pymap3d import enu2geodetic, geodetic2enu
@@ -183,3 +184,25 @@ def features_in(path):
 
 def lines_in(folder):
     return [json.loads(line) for line in (folder / "detections.jsonl").read_text().splitlines()]
+
+
+def draw_string(pixels, centre, degrees, diameter, count, missing=()):
+    """Glass discs from the side, in flat colours. Returns the centre of each."""
+    along = np.array([math.cos(math.radians(degrees)), math.sin(math.radians(degrees))]) * diameter
+    aside = along[::-1] * (-1, 1)
+    discs = centre + np.outer(np.arange(count) - (count - 1) / 2, 0.57 * along)
+
+    def fill(at, outline, colour):
+        """The outline gives lengths and radii."""
+        half = np.array(outline)
+        both = np.vstack([half, half[::-1] * (1, -1)]) @ [along, aside] + at
+        cv2.fillPoly(pixels, [np.int32(16 * (both - 0.5))], colour, cv2.LINE_AA, 4)
+
+    fill(discs[0], [(-1.6, 0.04), (0.57 * count + 1.4, 0.04)], (120, 120, 122))
+    for index, at in enumerate(discs):
+        fill(at, [(0.07, 0.18), (0.3, 0.17), (0.36, 0.12), (0.48, 0.11)], (150, 150, 152))
+        fill(at, [(0.07, 0.09), (0.46, 0.05)], (185, 185, 187))
+        if index not in missing:
+            fill(at, [(-0.09, 0.42), (-0.04, 0.5), (0.05, 0.45), (0.13, 0.19)], (140, 150, 85))
+            fill(at, [(-0.05, 0.48), (-0.01, 0.47)], (205, 215, 160))
+    return discs

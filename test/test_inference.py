@@ -78,6 +78,7 @@ BUDGETS_MIB = {
     "mobile-yolo": 12,
     "depth-yolo": 7,
     "depth-lite": 5,
+    "disc-reader": 3,
     "small-target": 4,
 }
 
@@ -92,8 +93,8 @@ def test_a_shipped_graph_keeps_the_contract(name):
     assert shape == [1, model.card.input.height, model.card.input.width, 3]
     is_detector = model.card.kind == "detector"
     assert [x.name for x in others] == ["depth"] * bool(is_detector and model.card.depth_model)
-    outputs = ["boxes", "scores", "labels"] if is_detector else ["depth"]
-    assert [output.name for output in graph.output] == outputs
+    outputs = {"detector": ["boxes", "scores", "labels"], "depth": ["depth"], "reader": ["maps"]}
+    assert [output.name for output in graph.output] == outputs[model.card.kind]
     kernels = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     types = {tensor.data_type for tensor in graph.initializer if tensor.name in kernels}
     assert types == {onnx.TensorProto.FLOAT16}
@@ -115,7 +116,7 @@ def test_a_shipped_graph_keeps_the_contract(name):
     assert all(data.credit and data.licence for data in model.card.training_data)
 
 
-@pytest.mark.parametrize("name", sorted(shipped_models().keys() - {"depth-lite"}))
+@pytest.mark.parametrize("name", sorted(shipped_models().keys() - {"depth-lite", "disc-reader"}))
 def test_a_shipped_detector_scores_on_real_photos_as_its_card_says(data, name):
     photos, score = next(iter(load_model(name).card.scores.items()))
     scored = run("evaluate", "--model", name, "--data", data / photos.removesuffix(" val"))

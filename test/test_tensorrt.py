@@ -93,6 +93,9 @@ def test_probes_pass_the_sound_graph_and_catch_each_fault(name):
     faults = FAULTS.values()
     if model.card.kind == "depth":
         faults = [lambda out, k=k: {"depth": out["depth"] * k} for k in (0, 0.8, np.nan)]
+    if model.card.kind == "reader":
+        faults = [lambda out, k=k: {"maps": out["maps"] * k} for k in (0, 0.8, np.nan)]
+        faults.append(lambda out: {"maps": np.roll(out["maps"], 1, axis=3)})
     assert all(disagreement(Spoiled(model, fault), model.probes) for fault in faults)
 
 
@@ -148,8 +151,8 @@ def test_an_engine_agrees_with_onnx_runtime(name):
         for backend in backends:
             letterbox.place(frame, backend.inputs["image"][0])
         ours, reference = (backend.run() for backend in backends)
-        if model.card.kind == "depth":
-            assert np.abs(ours["depth"] - reference["depth"]).mean() < 0.01
+        if model.card.kind != "detector":
+            assert all(np.abs(ours[name] - reference[name]).mean() < 0.01 for name in reference)
             continue
         assert np.allclose(ours["scores"], reference["scores"], atol=0.05)
         assert np.abs(ours["boxes"][0] - reference["boxes"][0, 0]).max(axis=1).min() < 2

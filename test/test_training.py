@@ -89,7 +89,7 @@ def test_each_shipped_recipe_credits_its_sets(path):
 def test_the_shipped_recipe_counts_towers_as_sound_and_nothing_more():
     recipe = read_recipe(ROOT / "config/recipes/mobile-yolo.yaml")
     known = {entry.folder: entry.known_labels for entry in recipe.sets}
-    assert known["towers"] == {"insulator", "broken_insulator", "flashover"}
+    assert known["towers"] == set(recipe.labels)
     assert known["foreign-objects"] == {"bird_nest", "foreign_object"}
     assert known["pasted-defects"] == {"insulator", "broken_insulator"}
 

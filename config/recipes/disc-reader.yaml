@@ -5,10 +5,11 @@ limits: >-
   chips and flashovers are of porcelain alone. It cannot read a string that is seen nearly end on,
   or a row that is behind another.
 optimizer: muon
-learning_rate: 0.005
-backbone_learning_rate: 0.005
-weight_decay: 0.05
+learning_rate: 0.004
+backbone_learning_rate: 0.004
+weight_decay: 0.08
 paint: 0.4
+seed: 2
 
 sets:
   - folder: glass-towers
@@ -51,7 +52,7 @@ sets:
     labels: {insulator: insulator}
     strings: strings.json
     absent: [missing, chipped, flashed]
-    share: 0.4
+    share: 0.7
     credit: >-
       CPLID: Tao et al., IEEE TSMC: Systems, 2018; github.com/InsulatorData/InsulatorDataSet
     licence: none stated

@@ -1,7 +1,6 @@
 """Joins what the reader sees on each string with what the detector found there."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,15 @@ from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Damage, Detail
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import HAS_A_VOTE, eiou
 from defect_perception.inference.reader.maps import CELL_PX, Map
-from defect_perception.inference.reader.reader import LEAST_DIAMETER_PX, fills, share_inside
+from defect_perception.inference.reader.reader import LEAST_DIAMETER_PX, belongs_to, share_inside
 from defect_perception.inference.reader.rows import Row
 
 _PLAIN_IOU = Suppression(distance_weight=0, shape_weight=0)
 _SAME_STRING = 0.55  # The IoU from which a detector's box is kept for a row.
 _IS_A_STRING, _IS_CLEAR, _MOST_UNSEEN = 0.6, 0.75, 0.5
-_IS_HIDDEN = 0.5
+_IS_HIDDEN, _SURELY_A_STRING = 0.5, 0.6
+_TRUST_BY_SIZE = (LEAST_DIAMETER_PX, 18), (0.6, 1.0)
+_AT_AN_END = 2.0  # The power of a gap's score there, as many a fitting looks like a bare cap.
 _SAME_SPOT = 0.65  # In disc diameters.
 _READER_ALONE = {Map.MISSING: 1.0, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
 _LABELS = {Map.MISSING: BROKEN, Map.CHIPPED: BROKEN, Map.FLASHED: FLASHOVER}
@@ -40,35 +41,56 @@ def with_readings(
     is_sure: Callable[[str, float], bool],
 ) -> Detections:
     """`rows` are what the reader found in the boxes that `was_read` marks."""
-    rows = [row for row in rows if row.strength >= _IS_A_STRING]
+    boxed = found[was_read]
+    strings = {row: _chance_of(row, boxed) for row in rows if _is_a_string(row)}
     others = [_Found(name, s, np.array(box), Details()) for name, s, box in found[~was_read].rows()]
-    for row in rows:
+    for row, chance in strings.items():
         if row.frame_diameter >= LEAST_DIAMETER_PX:
-            for each, box, score in _defects_on(row):
+            for each, box, score in _defects_on(row, chance):
                 if _LABELS[each] in found.names:
                     _join(others, each, box, score, row.frame_diameter)
     sure = [each for each in others if is_sure(each.label, each.score)]
-    every = [*others, *_strings(found[was_read], rows, sure, size)]
-    joined = Detections(
-        np.array([each.box for each in every], np.float32).reshape(-1, 4).clip(0, size * 2),
-        np.array([each.score for each in every], np.float32),
-        np.array([found.names.index(each.label) for each in every], np.intp),
-        found.names,
-        tuple(_with_damage(each) for each in every),
+    every = [*others, *_insulators(boxed, strings, sure, size)]
+    return (
+        Detections(
+            np.reshape([each.box for each in every], (-1, 4)).clip(0, size * 2).astype(np.float32),
+            np.array([each.score for each in every], np.float32),
+            np.array([found.names.index(each.label) for each in every], np.intp),
+            found.names,
+            tuple(_with_damage(each) for each in every),
+        )
+        .with_an_area()
+        .ranked()
     )
-    return replace(joined, boxes=joined.boxes.astype(np.float32)).with_an_area().ranked()
 
 
-def _defects_on(row: Row) -> Iterator[tuple[Map, Floats, float]]:
+def _is_a_string(row: Row) -> bool:
+    """A pin insulator, or a piece of a fitting, may pass for a disc or two."""
+    is_long = row.frame_length > 2 * row.frame_diameter if row.is_rod else row.discs[1].sum() >= 3
+    return bool(row.strength >= _IS_A_STRING and is_long)
+
+
+def _chance_of(row: Row, boxed: Detections) -> float:
+    """That it is a string, by the word of both networks."""
+    boxes, own = boxed.boxes.astype(float), row.strength**4
+    if (is_its := belongs_to(row, boxes)).any():
+        return 1 - (1 - float(boxed.scores[is_its].max())) * (1 - own / 2)
+    return float(boxed.scores[share_inside(row, boxes) >= 0.4].max(initial=0)) * own
+
+
+def _defects_on(row: Row, chance: float) -> Iterator[tuple[Map, Floats, float]]:
+    trust = min(1.0, chance / _SURELY_A_STRING) * np.interp(row.frame_diameter, *_TRUST_BY_SIZE)
     for each in _LABELS:
         is_gap = each == Map.MISSING
         if is_gap and row.is_rod:
             continue
         peaks = row.peaks(each, 0.25 if is_gap else 0.55, HAS_A_VOTE)
         for x, aside, score in zip(*peaks, strict=True):
+            if is_gap and np.abs(x - row.ends).min() < row.pitch:
+                score **= _AT_AN_END
             # A gap reaches from one neighbour to the other. A mark's size is not known.
             half = (0.65 * row.pitch, 0.35 * row.diameter) if is_gap else (0.18 * row.diameter,) * 2
-            yield each, _box_around(row, x, aside * (not is_gap), *half), score
+            yield each, _box_around(row, x, aside * (not is_gap), *half), score * trust
 
 
 def _box_around(row: Row, x: float, aside: float, along: float, across: float) -> Floats:
@@ -101,28 +123,19 @@ def _join(found: list[_Found], each: Map, box: Floats, score: float, diameter: f
     found[best] = (own if is_gap else other)._replace(score=both)
 
 
-def _strings(
-    boxed: Detections, rows: Sequence[Row], defects: Sequence[_Found], size: tuple[int, int]
+def _insulators(
+    boxed: Detections, strings: dict[Row, float], defects: Sequence[_Found], size: tuple[int, int]
 ) -> Iterator[_Found]:
-    """One insulator for each row, and one for each box that holds none."""
-    is_explained = np.zeros(len(boxed), bool)
-    for row in rows:
-        holds = share_inside(row, boxed.boxes.astype(float)) >= 0.4
-        own = np.concatenate([(rim := row.outline).min(axis=0), rim.max(axis=0)]).clip(0, size * 2)
-        overlap = eiou(own[None], boxed.boxes, _PLAIN_IOU)[0]
-        is_its = np.array([fills(row, box) for box in boxed.boxes.astype(float)])
-        is_its |= _is_within(boxed.boxes, own, row.frame_diameter / 2) & (overlap > 0.15)
-        if is_its.any():
-            score = float(boxed.scores[is_its].max())
-            score = 1 - (1 - score) * (1 - row.strength**4 / 2)
-        else:
-            score = float(boxed.scores[holds].max(initial=0)) * row.strength**4
-        is_same = is_its & ~is_explained & (overlap >= _SAME_STRING)
-        is_alone = not any(x is not row and fills(x, own) for x in rows)
-        box = boxed.boxes[is_same.argmax()] if is_same.any() and is_alone else own
-        is_explained |= is_its
-        yield _Found(INSULATOR, score, box, _details(row, defects, size))
-    for _, score, edges in boxed[~is_explained].rows():
+    """One for each string, and one for each box that holds none."""
+    owns = {row: belongs_to(row, boxed.boxes.astype(float)) for row in strings}
+    row_counts = np.sum([np.zeros(len(boxed), int), *owns.values()], axis=0)
+    for row, chance in strings.items():
+        box = np.concatenate([row.outline.min(axis=0), row.outline.max(axis=0)]).clip(0, size * 2)
+        is_same = eiou(box[None], boxed.boxes, _PLAIN_IOU)[0] >= _SAME_STRING
+        is_same &= owns[row] & (row_counts == 1)
+        box = boxed.boxes[is_same.argmax()] if is_same.any() else box
+        yield _Found(INSULATOR, chance, box, _details(row, defects, size))
+    for _, score, edges in boxed[row_counts == 0].rows():
         is_small = min(np.subtract(edges[2:], edges[:2])) < 1.5 * LEAST_DIAMETER_PX
         why: Unread = "too_small" if is_small else "no_string_found"
         yield _Found(INSULATOR, score, np.array(edges), Details(unread=why))
@@ -159,11 +172,6 @@ def _state_of(defect: _Found) -> DiscState:
 def _with_damage(each: _Found) -> Details:
     damage: Damage = each.details.damage or "chipped"
     return each.details._replace(damage=damage) if each.label == BROKEN else each.details
-
-
-def _is_within(boxes: NDArray[np.float32], outer: Floats, slack: float) -> NDArray[np.bool_]:
-    inside = (boxes[:, :2] >= outer[:2] - slack) & (boxes[:, 2:] <= outer[2:] + slack)
-    return np.asarray(inside.all(axis=1))
 
 
 def _centre(box: Floats) -> Floats:

@@ -8,8 +8,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from defect_perception.arrays import Floats
+from defect_perception.arrays import Floats, lengths
 from defect_perception.errors import ModelError
 from defect_perception.frame import Pixels
 from defect_perception.inference.backend import Backend
@@ -28,14 +29,15 @@ from defect_perception.timing import StageTimer
 
 LEAST_DIAMETER_PX = 10  # In the frame.
 # The lengths that a box's diagonal is given: the usual one, then for stout and for slender strings.
-_FIRST_LENGTHS, _OTHER_LENGTHS = (208,), (96, 480)
+_USUAL_LENGTH, _OTHER_LENGTHS = 192, [96, 480]
 _LEAST_DIAGONAL_PX = 3 * LEAST_DIAMETER_PX
 _MOST_SCALE = DIAMETER_PX / LEAST_DIAMETER_PX
 _LEVEL = 0.16  # A box this flat has no diagonals worth telling apart.
 _MOST_ROUNDS, _MOST_GROWTH = 4, 2.6
 _MARGIN_PX, _CONTEXT_PX = 40, 32
 _TOLERANCE = math.log(1.25)
-_WORTH_FOLLOWING, _FILLS_ITS_BOX = 0.45, 0.45
+_WORTH_FOLLOWING, _SPANS_ITS_BOX = 0.45, 0.45
+_IS_A_PIECE, _IS_LIKELY = 0.8, 0.3
 
 
 class StringReader:
@@ -45,15 +47,23 @@ class StringReader:
         self.timer = StageTimer()
         model.check_inputs(backend.inputs, {"image": (1, STRIP_HEIGHT, model.card.input.width, 3)})
 
-    def read(self, pixels: Pixels, boxes: Floats) -> list[Row]:
-        """Each string once, though several boxes may hold it."""
-        boxes = boxes[np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T) >= _LEAST_DIAGONAL_PX]
-        rows: list[Row] = []
-        for lengths in (_FIRST_LENGTHS, _OTHER_LENGTHS):
-            unexplained = [box for box in boxes if not any(fills(row, box) for row in rows)]
-            strips = [x for box in unexplained for n in lengths for x in _first_strips(box, n)]
-            rows = self._refined(pixels, strips, boxes, rows)
-        return rows
+    def read(self, pixels: Pixels, boxes: Floats, scores: NDArray[np.floating]) -> list[Row]:
+        """Each string once, though several boxes may hold it. The boxes come best first."""
+        is_large = lengths(boxes[:, 2:] - boxes[:, :2]) >= _LEAST_DIAGONAL_PX
+        boxes, scores = boxes[is_large], scores[is_large]
+        # Many a box is a piece of a better one, and needs no strips once that one is read.
+        is_piece = np.tril(_shares_held(boxes, boxes) > _IS_A_PIECE, k=-1).any(axis=1)
+        strips = [x for box in boxes[~is_piece] for x in _first_strips(box, _USUAL_LENGTH)]
+        rows, strips = self._refined(pixels, strips, boxes, []), []
+        is_open = np.ones(len(boxes), bool)
+        for row in rows:
+            is_open &= ~belongs_to(row, boxes)
+        for box, score, was_skipped in zip(
+            *(x[is_open] for x in (boxes, scores, is_piece)), strict=True
+        ):
+            tried = [_USUAL_LENGTH] * int(was_skipped) + _OTHER_LENGTHS * int(score >= _IS_LIKELY)
+            strips += [x for length in tried for x in _first_strips(box, length)]
+        return self._refined(pixels, strips, boxes, rows)
 
     def _refined(
         self, pixels: Pixels, strips: list[Strip], boxes: Floats, done: list[Row]
@@ -62,22 +72,14 @@ class StringReader:
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             if not strips:
                 break
-            found = [
-                row
-                for strip, maps in zip(strips, self.maps_of(pixels, strips), strict=True)
-                for row in rows_in(strip, maps, size)
-                if row.strength >= _WORTH_FOLLOWING and share_inside(row, boxes).max() >= 0.4
-            ]
-            rows, strips = _distinct([*done, *found]), []
-            for row in set(done) - set(rows):
-                done.remove(row)
-            for row in rows:
-                if row in done:
-                    continue
-                if rounds_left and not _is_well_placed(row):
-                    strips.append(_better_strip(row))
-                else:
-                    done.append(row)
+            is_final = dict.fromkeys(done, True)
+            for strip, maps in zip(strips, self.maps_of(pixels, strips), strict=True):
+                for row in rows_in(strip, maps, size):
+                    if row.strength >= _WORTH_FOLLOWING and share_inside(row, boxes).max() >= 0.4:
+                        is_final[row] = not rounds_left or _is_well_placed(row)
+            rows = _distinct(is_final)
+            done = [row for row in rows if is_final[row]]
+            strips = [_better_strip(row) for row in rows if not is_final[row]]
         return done
 
     def maps_of(self, pixels: Pixels, strips: Sequence[Strip]) -> list[Maps]:
@@ -107,20 +109,31 @@ def share_inside(row: Row, boxes: Floats) -> Floats:
     return np.asarray(is_inside.all(axis=2).mean(axis=0))
 
 
-def fills(row: Row, box: Floats) -> bool:
-    """Whether the row is what the box was drawn around, or one of its twins."""
-    inside = share_inside(row, box[None])[0] * row.frame_length + row.frame_diameter
-    return bool(inside >= _FILLS_ITS_BOX * math.dist(box[:2], box[2:]) + row.frame_diameter / 2)
+def belongs_to(row: Row, boxes: Floats) -> NDArray[np.bool_]:
+    """Whether each box was drawn around the row, around it and its twins, or around a piece."""
+    inside = share_inside(row, boxes) * row.frame_length
+    spans = inside + row.frame_diameter / 2 >= _SPANS_ITS_BOX * lengths(boxes[:, 2:] - boxes[:, :2])
+    return np.asarray(spans & (inside > 0))
+
+
+def _shares_held(boxes: Floats, others: Floats) -> Floats:
+    """[boxes, others]: how much of each box lies in each other."""
+    sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(
+        boxes[:, None, :2], others[:, :2]
+    )
+    return np.asarray(
+        sides.clip(min=0).prod(axis=2) / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)[:, None]
+    )
 
 
 def _first_strips(box: Floats, length_px: int) -> Iterator[Strip]:
     centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
-    scale = length_px / (2 * math.hypot(*half))
-    if scale > 2 * _MOST_SCALE:
-        return
-    scale, flatness = min(scale, _MOST_SCALE), half.min() / half.max()
+    scale, flatness = length_px / (2 * math.hypot(*half)), half.min() / half.max()
+    if length_px > _USUAL_LENGTH and scale > _MOST_SCALE / 2:
+        return  # A slender string in so small a box could not be read.
+    scale = min(scale, _MOST_SCALE)
     reaches = [half, half * (1, -1)] * int(flatness >= _LEVEL)
-    if flatness < _LEVEL or length_px < _FIRST_LENGTHS[0]:
+    if flatness < _LEVEL or length_px < _USUAL_LENGTH:
         reaches.append(half * (np.arange(2) == half.argmax()))
     for reach in reaches:
         yield Strip.through(np.array([centre - reach, centre + reach]), scale, scale, (16, 16))
@@ -156,25 +169,22 @@ def _better_strip(row: Row) -> Strip:
     return Strip.through(row.course, along * damping, across * damping, (before, after))
 
 
-def _distinct(rows: Sequence[Row]) -> list[Row]:
+def _distinct(is_final: dict[Row, bool]) -> list[Row]:
     """Of several sightings of one string, that which shows most of it, and best."""
-    kept: list[Row] = []
-    for row in sorted(
-        rows, key=lambda x: -x.strength * x.frame_length * (1 + _is_well_placed(x) / 2)
-    ):
-        if not any(_lies_on(row, other) for other in kept):
+    rows = sorted(is_final, key=lambda x: -x.strength * x.frame_length * (1 + is_final[x] / 2))
+    courses, kept = np.array([row.course for row in rows]), []
+    is_repeat = np.zeros(len(rows), bool)
+    for index, row in enumerate(rows):
+        if not is_repeat[index]:
             kept.append(row)
+            is_repeat |= _lie_on(courses, row)
     return kept
 
 
-def _lies_on(row: Row, other: Row) -> bool:
-    chord = (other.course[-1] - other.course[0]) / other.frame_length
-    ours, theirs = (
-        (each.course - other.course[0]) @ np.column_stack([chord, chord[::-1] * (-1, 1)])
-        for each in (row, other)
-    )
-    aside = np.abs(ours[:, 1] - np.interp(ours[:, 0], *theirs.T))
-    is_beside = (ours[:, 0] > -other.frame_diameter) & (
-        ours[:, 0] < other.frame_length + other.frame_diameter
-    )
-    return bool((is_beside & (aside < 0.42 * other.frame_diameter)).mean() > 0.4)
+def _lie_on(courses: Floats, row: Row) -> NDArray[np.bool_]:
+    chord, diameter = (row.course[-1] - row.course[0]) / row.frame_length, row.frame_diameter
+    axes = np.column_stack([chord, chord[::-1] * (-1, 1)])
+    along, aside = ((courses - row.course[0]) @ axes).T
+    aside = np.abs(aside - np.interp(along, *((row.course - row.course[0]) @ axes).T))
+    is_on = (along > -diameter) & (along < row.frame_length + diameter) & (aside < 0.42 * diameter)
+    return np.asarray(is_on.mean(axis=0) > 0.4)

@@ -41,7 +41,7 @@ class Row:
     pitch: float
     is_rod: bool
 
-    @property
+    @cached_property
     def ends(self) -> Floats:
         return (self.columns[[0, -1]] + 0.5) * CELL_PX
 
@@ -58,7 +58,7 @@ class Row:
     def frame_length(self) -> float:
         return math.dist(self.course[0], self.course[-1])
 
-    @property
+    @cached_property
     def outline(self) -> Floats:
         """Points on both its sides, and on the bulge of the disc at each end, in the frame."""
         x, half = self.spread(_COURSE_POINTS), self.diameter / 2

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from defect_perception.errors import BackendError
 from defect_perception.files import replacing
 from defect_perception.inference.backend import Backend, Building
-from defect_perception.inference.model_store import Card, DepthCard, Model, ModelCard
+from defect_perception.inference.model_store import Card, DepthCard, Model, ModelCard, ReaderCard
 from defect_perception.inference.precision import widen_to_fp32
 from defect_perception.inference.probes import disagreement
 from defect_perception.inference.tensorrt.builder import ProgressCallback, build_engine
@@ -40,7 +40,7 @@ def cached_engine(
         return built
 
     log(Building(f"building the engine of {model.name}, which can take minutes and is needed once"))
-    if isinstance(model.card, ModelCard | DepthCard) and not model.probes:
+    if isinstance(model.card, ModelCard | DepthCard | ReaderCard) and not model.probes:
         log(f"{model.name} has no probes, so its engine goes unchecked; export it again")
     for engine in engines:
         graph = widen_to_fp32(model.graph) if engine.options == _FP32 else model.graph

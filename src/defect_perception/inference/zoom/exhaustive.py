@@ -92,7 +92,9 @@ class Zoom:
             is_inside = (within[:, :2] < centres) & (centres < within[:, 2:])
             is_string &= np.any(is_inside.all(axis=2), axis=1)
         is_string &= is_string.cumsum() <= _MOST_COMPONENTS
-        rows = self._reader.read(pixels, found.boxes[is_string].astype(float))
+        rows = self._reader.read(
+            pixels, found.boxes[is_string].astype(float), found.scores[is_string]
+        )
         size = pixels.shape[1], pixels.shape[0]
         return with_readings(found, is_string, rows, size, self.detector.is_sure)
 
