@@ -85,7 +85,7 @@ def tiled(detector, picture, floor):
     looks = [detector.look_at_frame(picture, floor)]
     for origin in product(*starts):
         looks += detector.look_at_crops(pixels, [Letterbox(canvas, canvas, origin=origin)], floor)
-    found = detector.passing(Detections.chained([look.found for look in looks]).ranked(), floor)
+    found = detector.answer(Detections.chained([look.found for look in looks]).ranked(), floor)
     return suppress(found[np.arange(min(len(found), 1000))], detector.model.card.suppression)
 
 
