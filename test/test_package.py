@@ -103,6 +103,7 @@ def inspects_with_its_own_files(prelude, tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["--symlink-install"]])
+@pytest.mark.slow
 def test_colcon_builds_a_package_that_inspects(checkout, tmp_path, options):
     command = ["colcon", "build", "--paths", checkout, *options]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
@@ -114,6 +115,7 @@ def test_colcon_builds_a_package_that_inspects(checkout, tmp_path, options):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_pip_installs_a_package_that_inspects(checkout, tmp_path, origin):
     pip, only_it = (
         [sys.executable, "-m", "pip", "-q"],
@@ -168,6 +170,7 @@ with local_harness() as harness:
 """
 
 
+@pytest.mark.slow
 def test_a_confined_process_gets_large_frames_by_a_profile_without_udp(tmp_path):
     environment = os.environ | {
         "ROS_LOCALHOST_ONLY": "1",

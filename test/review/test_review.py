@@ -15,14 +15,16 @@ import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from test_records import LABEL, alert, recorder_in
 
 from defect_perception.assets.towers import TowerAssignment
 from defect_perception.detections import Detections
 from defect_perception.records.database import Record
 from defect_perception.reports.exports import write_all_exports
 from defect_perception.training.data.formats.folder import read_dataset
+from made_alerts import LABEL, alert, recorder_in
 from support import ROOT, features_in, run, spot_image
+
+pytestmark = pytest.mark.slow
 
 
 def record(folder, model, alerts, name="flight-7", **about):

@@ -20,6 +20,8 @@ from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 from support import run
 
+pytestmark = pytest.mark.slow
+
 HAS_TENSORRT = importlib.util.find_spec("tensorrt") is not None
 
 

@@ -75,6 +75,7 @@ def test_a_resizer_that_is_off_by_a_pixel_is_refused():
         FrameResizer(Shifted(SMALL.graph))
 
 
+@pytest.mark.slow
 def test_a_real_engine_builds_from_it():
     assert build_engine(pytest.importorskip("tensorrt_rtx_bindings"), FULL.graph, True)
 

@@ -36,6 +36,8 @@ from defect_perception.training.trainer import Trainer
 from defect_perception.training.weights import Branch, Weights
 from support import ROOT, lines_in, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def squares(tmp_path_factory):

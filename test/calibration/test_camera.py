@@ -133,6 +133,7 @@ def orbit(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("zoom", "delay_s"), [(1, 0), (4, 0), (1, 0.3)])
+@pytest.mark.slow
 def test_an_unreported_zoom_or_delay_costs_the_positions_but_not_the_alerts(orbit, zoom, delay_s):
     flight, bag = orbit
     sensors, geotagger = Sensors(flight, "rtk"), Geotagger(Settings(time_offset_s=delay_s))
@@ -153,6 +154,7 @@ def test_an_unreported_zoom_or_delay_costs_the_positions_but_not_the_alerts(orbi
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.slow
 def test_a_picture_that_stands_still_while_the_aircraft_moves_is_noticed(orbit, is_frozen):
     geotagger, first = Geotagger(Settings()), None
     nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int), ())
@@ -177,6 +179,7 @@ def test_a_gimbal_without_stamps_is_not_taken_for_a_fixed_camera():
     assert str(poses.at(5)) == "no valid gimbal yet"
 
 
+@pytest.mark.slow
 def test_calibrate_finds_the_delay_and_the_mount(orbit, tmp_path):
     flight, bag = orbit
     command = "calibrate", bag, "--out", tmp_path / "mount.yaml"

@@ -22,7 +22,6 @@ from mcap.writer import IndexType
 from mcap.writer import Writer as McapWriter
 from PIL import Image
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
-from test_inspect import write_dji_photo
 
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
@@ -31,6 +30,7 @@ from defect_perception.pictures import CompressedPicture
 from defect_perception.sources.inputs import open_source
 from defect_perception.sources.photo_tags import read_tags
 from defect_perception.sources.source import Skipped
+from dji_photos import write_dji_photo
 from support import features_in, lines_in, place_of, run, spot_image
 
 SPOT = spot_image((100, 200))

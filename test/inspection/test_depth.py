@@ -121,6 +121,7 @@ def test_the_background_gives_no_range_to_what_the_map_has_missed():
     assert metric.range_of(np.array([0.1, 0.1, 0.2, 0.2])) is None
 
 
+@pytest.mark.slow
 def test_depth_lite_finds_the_hardware_of_an_unseen_flight():
     flight = Flight(Scene(7, 1))
     renderer, shot = Renderer(flight), flight.shots()[20]
@@ -171,6 +172,7 @@ def test_the_depth_recipe_trains_and_exports(data, tmp_path):
     assert "taught by depth-lite" in card.training
 
 
+@pytest.mark.slow
 def test_depth_anything_exports_safely_and_builds(tmp_path):
     """The real architecture of V2 Small, with random weights."""
     torch.manual_seed(0)
@@ -208,6 +210,7 @@ def test_depth_anything_exports_safely_and_builds(tmp_path):
     assert build_engine(pytest.importorskip("tensorrt_rtx_bindings"), depth.model.graph, True)
 
 
+@pytest.mark.slow
 def test_a_source_that_is_no_model_names_the_way_out(tmp_path):
     result = run("fetch-depth", "--source", tmp_path, "--out", tmp_path / "model")
     assert result.returncode == 1 and "config.json and model.safetensors" in result.stderr

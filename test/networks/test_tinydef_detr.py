@@ -25,6 +25,8 @@ from defect_perception.networks.tinydef_detr.space_to_depth import SpaceToDepth
 from defect_perception.networks.tinydef_detr.wise_siou import FocalerWiseSiou
 from defect_perception.training.losses.set_loss import match, set_loss
 
+pytestmark = pytest.mark.slow
+
 ALL_OFF = dict.fromkeys(("eeconv", "spd", "csdmam", "wise_siou"), False)
 
 

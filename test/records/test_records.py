@@ -9,15 +9,11 @@ import sys
 import time
 from contextlib import closing
 
-import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 from defect_perception.errors import RecordError
-from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.inspection.alert import Alert, Geotag
-from defect_perception.pictures import ArrayPicture
 from defect_perception.pipeline.idle import IdleDetector
 from defect_perception.pipeline.pipeline import Pipeline, Snapshot
 from defect_perception.records.database import Record
@@ -31,30 +27,8 @@ from defect_perception.reports.exports import (
 )
 from defect_perception.reports.findings import findings_of
 from defect_perception.settings import Settings
-from support import ROOT, features_in, place_of, run, spot_image
-
-LABEL = "=1+1</td><script>window.ran = 1</script>'); DROP TABLE defects;--"
-SOURCE = '@"><img src=x onerror="window.ran = 1">\x07é.jpg'
-
-
-def alert(number, label="flashover", severity="serious", is_located=True, source="a.jpg"):
-    position, covariance = np.array([20.0 * number, 3.0, 0.0]), np.eye(3) * 0.01 * number
-    place = Geodetic(*place_of(position))
-    geotag = Geotag(place, "ellipsoid", covariance, Located(position, covariance), 0.3)
-    picture = ArrayPicture(spot_image((200, 100)))
-    rest = (
-        0.5 + number % 40 / 100,
-        9,
-        geotag if is_located else None,
-        source,
-        [190, 90, 210, 110],
-        1.8e9,
-    )
-    return Alert("flight-7", number, label, severity, *rest, picture=picture)
-
-
-def recorder_in(folder, model):
-    return Recorder(folder, Pipeline(Settings(model=str(model)), print), "flight-7", "a bag")
+from made_alerts import LABEL, SOURCE, alert, recorder_in
+from support import ROOT, features_in, place_of, run
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +74,7 @@ def test_text_is_never_a_formula_and_numbers_stay_numbers(inspection):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.slow
 def test_the_report_sorts_filters_and_keeps_text_as_text(inspection):
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
@@ -164,7 +139,7 @@ def test_what_a_failed_write_held_goes_into_the_next(spot_model, tmp_path):
 
 WRITER = """
 import itertools, pathlib, sys
-from test_records import alert, recorder_in
+from made_alerts import alert, recorder_in
 recorder = recorder_in(pathlib.Path(sys.argv[1]), sys.argv[2])
 for number in itertools.count(1):
     recorder.store([alert(number)])
@@ -173,6 +148,7 @@ for number in itertools.count(1):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_kill_at_any_moment_loses_nothing_that_was_stored(spot_model, tmp_path, seed):
     command = [sys.executable, "-c", WRITER, tmp_path, spot_model]
     environment = os.environ | {"PYTHONPATH": f"{ROOT / 'test'}:{os.environ.get('PYTHONPATH', '')}"}

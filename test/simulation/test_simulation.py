@@ -15,6 +15,8 @@ from defect_perception.simulation.scoring import compare
 from defect_perception.training.data.formats.folder import read_dataset
 from support import features_in, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_scene_has_what_the_manual_promises(seed):

@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from test_records import alert, recorder_in
 
 from defect_perception.pictures import CompressedPicture, as_jpeg
 from defect_perception.pipeline.pipeline import Pipeline
@@ -18,6 +17,7 @@ from defect_perception.records.database import Record
 from defect_perception.records.recorder import Recorder
 from defect_perception.reports.exports import write_all_exports
 from defect_perception.settings import Settings
+from made_alerts import alert, recorder_in
 from support import features_in, spot_image
 
 

@@ -29,6 +29,8 @@ from defect_perception.training.thresholds import Outcome
 from defect_perception.training.weights import Weights
 from support import draw_string
 
+pytestmark = pytest.mark.slow
+
 SET = {"folder": ".", "labels": {"string": "insulator"}, "strings": "courses.json", "scored": False}
 
 

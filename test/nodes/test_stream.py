@@ -15,6 +15,8 @@ from defect_perception.sources.messages import stamp_of
 from flying import PATIENCE_S, listen, status_of
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "hunter2Secret"
 
 

@@ -1,6 +1,5 @@
 """The map as RViz would build it up."""
 
-from test_records import alert
 from visualization_msgs.msg import Marker, MarkerArray
 
 from defect_perception.geometry.geodesy import Geodetic
@@ -9,6 +8,7 @@ from defect_perception.nodes.markers import MarkerPublisher
 from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
 from flying import PATIENCE_S, listen
+from made_alerts import alert
 from support import START, place_of
 
 

@@ -25,6 +25,8 @@ from defect_perception.training.export.graph import Deployed, Signature, export_
 from defect_perception.training.recipe import Recipe
 from defect_perception.training.weights import Branch, Weights
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def seeded():
