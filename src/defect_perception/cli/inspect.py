@@ -139,10 +139,10 @@ def _inspect(
                     continue
                 cache.add(event, analysis)
                 found, alerts, depth, fault = pipeline.process(event, analysis, None, save_depth)
+                recorder.store_soon(alerts)
                 faults.update([fault] if fault else [])
                 if save_depth and depth is not None:
                     write_depth(recorder.folder, event.source, isinstance(event, Photo), depth)
-                recorder.store_soon(alerts)
                 yield detections_line(event.source, found[found.scores >= (min_score or 0.0)])
         if cache.reused:
             note(f"resumed: {cache.reused} frames had been done by an earlier run")

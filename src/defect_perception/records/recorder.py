@@ -153,7 +153,7 @@ class Recorder:
 
     def _give_up_reserve(self) -> bool:
         with suppress(OSError):
-            if self._reserve and shutil.disk_usage(self.folder).free < _RESERVE_BYTES:
+            if self._reserve and shutil.disk_usage(self._reserve.parent).free < _RESERVE_BYTES:
                 self._reserve.unlink()
                 self._is_full = True
                 return True
