@@ -55,6 +55,8 @@ class Detector:
         scores = found.scores.copy()
         for label, calibrate in self.model.card.calibration.items():
             scores = np.where(found.having([label]), calibrate(found.scores), scores)
+        # Only `--min-score` brings these, and so they must not become alerts.
+        scores = np.where(found.scores < HAS_A_VOTE, np.minimum(scores, found.scores), scores)
         return self._passing(replace(found, scores=scores).ranked(), min_score)
 
     def is_sure(self, label: str, score: float) -> bool:

@@ -1,5 +1,6 @@
 """Joins what the reader sees on each string with what the detector found there."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from defect_perception.arrays import Floats, lengths
 from defect_perception.detections import Detections
-from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Damage, Details, DiscState, Unread
+from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Details, DiscState, Unread
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import HAS_A_VOTE, eiou
 from defect_perception.inference.reader.maps import CELL_PX, Map
@@ -21,8 +22,9 @@ _IS_A_STRING, _IS_CLEAR, _MOST_UNSEEN = 0.6, 0.75, 0.5
 _IS_HIDDEN, _SURELY_A_STRING = 0.5, 0.6
 _TRUST_BY_SIZE = (LEAST_DIAMETER_PX, 18), (0.6, 1.0)
 _AT_AN_END = 2.0  # The power of a gap's score there, as many a fitting looks like a bare cap.
-_SAME_SPOT = 0.65  # In disc diameters.
-_READER_ALONE = {Map.MISSING: 1.0, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
+_SAME_SPOT, _SAME_MARK = 0.65, 0.45  # In disc diameters.
+# They put its scores on the scale of a detector's, so that one calibration serves for both.
+_READERS_WEIGHT = {Map.MISSING: 0.8, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
 _LABELS = {Map.MISSING: BROKEN, Map.CHIPPED: BROKEN, Map.FLASHED: FLASHOVER}
 
 
@@ -31,6 +33,7 @@ class _Found(NamedTuple):
     score: float
     box: Floats
     details: Details
+    diameter: float = 0.0  # Of its string, if the reader found it.
 
 
 def with_readings(
@@ -43,25 +46,24 @@ def with_readings(
     """`rows` are what the reader found in the boxes that `was_read` marks."""
     boxed = found[was_read]
     strings = {row: _chance_of(row, boxed) for row in rows if _is_a_string(row)}
-    others = [_Found(name, s, np.array(box), Details()) for name, s, box in found[~was_read].rows()]
-    for row, chance in strings.items():
-        if row.frame_diameter >= LEAST_DIAMETER_PX:
-            for each, box, score in _defects_on(row, chance):
-                if _LABELS[each] in found.names:
-                    _join(others, each, box, score, row.frame_diameter)
+    rest = found[~was_read]
+    detected = [
+        _Found(name, score, np.array(box), details)
+        for (name, score, box), details in zip(rest.rows(), rest.all_details, strict=True)
+    ]
+    readable = [row for row in strings if row.frame_diameter >= LEAST_DIAMETER_PX]
+    marks = [x for row in readable for x in _marks_on(row, strings[row]) if x.label in found.names]
+    others = [_with_damage(each, readable) for each in _joined(detected, marks)]
     sure = [each for each in others if is_sure(each.label, each.score)]
     every = [*others, *_insulators(boxed, strings, sure, size)]
-    return (
-        Detections(
-            np.reshape([each.box for each in every], (-1, 4)).clip(0, size * 2).astype(np.float32),
-            np.array([each.score for each in every], np.float32),
-            np.array([found.names.index(each.label) for each in every], np.intp),
-            found.names,
-            tuple(_with_damage(each) for each in every),
-        )
-        .with_an_area()
-        .ranked()
+    together = Detections(
+        np.reshape([each.box for each in every], (-1, 4)).clip(0, size * 2).astype(np.float32),
+        np.array([each.score for each in every], np.float32),
+        np.array([found.names.index(each.label) for each in every], np.intp),
+        found.names,
+        tuple(each.details for each in every),
     )
+    return together.with_an_area().ranked()
 
 
 def _is_a_string(row: Row) -> bool:
@@ -78,7 +80,8 @@ def _chance_of(row: Row, boxed: Detections) -> float:
     return float(boxed.scores[share_inside(row, boxes) >= 0.4].max(initial=0)) * own
 
 
-def _defects_on(row: Row, chance: float) -> Iterator[tuple[Map, Floats, float]]:
+def _marks_on(row: Row, chance: float) -> Iterator[_Found]:
+    """The defects that the reader sees."""
     trust = min(1.0, chance / _SURELY_A_STRING) * np.interp(row.frame_diameter, *_TRUST_BY_SIZE)
     for each in _LABELS:
         is_gap = each == Map.MISSING
@@ -90,7 +93,10 @@ def _defects_on(row: Row, chance: float) -> Iterator[tuple[Map, Floats, float]]:
                 score **= _AT_AN_END
             # A gap reaches from one neighbour to the other. A mark's size is not known.
             half = (0.65 * row.pitch, 0.35 * row.diameter) if is_gap else (0.18 * row.diameter,) * 2
-            yield each, _box_around(row, x, aside * (not is_gap), *half), score * trust
+            box = _box_around(row, x, aside * (not is_gap), *half)
+            details = Details(damage="missing_disc" if is_gap else None)
+            weighted = score * trust * _READERS_WEIGHT[each]
+            yield _Found(_LABELS[each], weighted, box, details, row.frame_diameter)
 
 
 def _box_around(row: Row, x: float, aside: float, along: float, across: float) -> Floats:
@@ -99,28 +105,29 @@ def _box_around(row: Row, x: float, aside: float, along: float, across: float) -
     return np.concatenate([rim.min(axis=0), rim.max(axis=0)])
 
 
-def _join(found: list[_Found], each: Map, box: Floats, score: float, diameter: float) -> None:
+def _joined(detected: list[_Found], marks: list[_Found]) -> list[_Found]:
     """Two networks that agree are surer than either. The reader never lowers a detector's score,
     as a detector may know damage that it does not.
     """
-    label, centre = _LABELS[each], _centre(box)
-    details = Details(damage="missing_disc" if each == Map.MISSING else None)
-    own = _Found(label, score * _READER_ALONE[each], box, details)
-    near = [
-        index
-        for index, other in enumerate(found)
-        if other.label == label
-        and other.score >= HAS_A_VOTE
-        and not (other.details.damage and details.damage)  # Two missing neighbours stay two.
-        and lengths(_centre(other.box) - centre) < _SAME_SPOT * diameter
-    ]
-    if not near:
-        found.append(own)
-        return
-    other = found[best := max(near, key=lambda index: found[index].score)]
-    is_gap = each == Map.MISSING and score > other.score / 2
-    both = 1 - (1 - other.score) * (1 - own.score)
-    found[best] = (own if is_gap else other)._replace(score=both)
+    joined: list[_Found] = []
+    for mark in sorted(marks, key=lambda each: -each.score):
+        if any(_is_at(other, mark, _SAME_MARK) for other in joined):
+            continue  # As a gap and a chip, or from both rows of a double string.
+        near = [x for x in detected if x.score >= HAS_A_VOTE and _is_at(x, mark, _SAME_SPOT)]
+        if other := max(near, key=lambda each: each.score, default=None):
+            detected = [each for each in detected if each is not other]
+            is_gap = mark.details.damage and mark.score > other.score / 2
+            both = 1 - (1 - other.score) * (1 - mark.score)
+            mark = (mark if is_gap else other)._replace(score=both)
+        joined.append(mark)
+    return [*detected, *joined]
+
+
+def _is_at(one: _Found, mark: _Found, diameters: float) -> bool:
+    reach = diameters * mark.diameter
+    if one.details.damage and mark.details.damage:
+        reach /= 2  # Two missing neighbours stay two.
+    return one.label == mark.label and math.dist(_centre(one.box), _centre(mark.box)) < reach
 
 
 def _insulators(
@@ -166,12 +173,16 @@ def _details(row: Row, defects: Sequence[_Found], size: tuple[int, int]) -> Deta
 def _state_of(defect: _Found) -> DiscState:
     if defect.label == FLASHOVER:
         return DiscState.FLASHED
-    return DiscState.MISSING if defect.details.damage else DiscState.CHIPPED
+    return DiscState.MISSING if defect.details.damage == "missing_disc" else DiscState.CHIPPED
 
 
-def _with_damage(each: _Found) -> Details:
-    damage: Damage = each.details.damage or "chipped"
-    return each.details._replace(damage=damage) if each.label == BROKEN else each.details
+def _with_damage(each: _Found, readable: Sequence[Row]) -> _Found:
+    """What is broken on a string that was read, and is no gap, is a chip."""
+    if each.label != BROKEN or each.details.damage:
+        return each
+    centre = _centre(each.box)
+    is_on_one = any(row.distance_to(centre) < _SAME_SPOT * row.frame_diameter for row in readable)
+    return each._replace(details=Details(damage="chipped")) if is_on_one else each
 
 
 def _centre(box: Floats) -> Floats:

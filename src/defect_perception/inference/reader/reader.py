@@ -52,16 +52,15 @@ class StringReader:
         is_large = lengths(boxes[:, 2:] - boxes[:, :2]) >= _LEAST_DIAGONAL_PX
         boxes, scores = boxes[is_large], scores[is_large]
         # Many a box is a piece of a better one, and needs no strips once that one is read.
-        is_piece = np.tril(_shares_held(boxes, boxes) > _IS_A_PIECE, k=-1).any(axis=1)
-        strips = [x for box in boxes[~is_piece] for x in _first_strips(box, _USUAL_LENGTH)]
+        was_skipped = np.asarray(np.tril(_shares_held(boxes, boxes) > _IS_A_PIECE, -1).any(axis=1))
+        strips = [x for box in boxes[~was_skipped] for x in _first_strips(box, _USUAL_LENGTH)]
         rows, strips = self._refined(pixels, strips, boxes, []), []
         is_open = np.ones(len(boxes), bool)
         for row in rows:
             is_open &= ~belongs_to(row, boxes)
-        for box, score, was_skipped in zip(
-            *(x[is_open] for x in (boxes, scores, is_piece)), strict=True
-        ):
-            tried = [_USUAL_LENGTH] * int(was_skipped) + _OTHER_LENGTHS * int(score >= _IS_LIKELY)
+        for index in is_open.nonzero()[0]:
+            box, is_likely = boxes[index], scores[index] >= _IS_LIKELY
+            tried = [_USUAL_LENGTH] * int(was_skipped[index]) + _OTHER_LENGTHS * int(is_likely)
             strips += [x for length in tried for x in _first_strips(box, length)]
         return self._refined(pixels, strips, boxes, rows)
 

@@ -9,7 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.typing import NDArray
 
-from defect_perception.arrays import Floats
+from defect_perception.arrays import Floats, lengths
 from defect_perception.inference.reader.maps import (
     CELL_PX,
     DIAMETER_PX,
@@ -69,6 +69,10 @@ class Row:
     def spread(self, count: int) -> Floats:
         """This many values of x, from end to end."""
         return np.linspace(self.ends[0], self.ends[1], count)
+
+    def distance_to(self, point: Floats) -> float:
+        """From its centre line, in the frame."""
+        return float(lengths(self.to_frame((self.columns + 0.5) * CELL_PX) - point).min())
 
     def to_frame(self, x: Floats, aside: Floats | float = 0.0) -> Floats:
         return self.strip.to_frame(x, np.polyval(self.curve, x) + aside)

@@ -4,12 +4,13 @@ import math
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
-from defect_perception.discs import INSULATOR
+from defect_perception.discs import INSULATOR, Details
 from defect_perception.frame import Picture, Pixels
 from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
@@ -26,9 +27,9 @@ from defect_perception.inference.zoom.crops import (
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
-_WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
+WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
 _WORTH_READING, _WORTH_A_SECOND_LOOK = 0.12, 0.1
-_MOST_COMPONENTS = 64
+_MOST_COMPONENTS, _IN_A_HURRY, _TIME_FOR_ALL_S = 64, 16, 1.0
 
 
 class Zoom:
@@ -74,7 +75,7 @@ class Zoom:
                     own = again[again.having(labels)]
                 parts.append(own)
         with self.detector.timer.stage("read"):
-            found = self.read(pixels, Detections.chained(parts).ranked())
+            found = self.read(pixels, Detections.chained(parts).ranked(), deadline=deadline)
         return self.detector.answer(found, min_score)
 
     def read(
@@ -82,6 +83,7 @@ class Zoom:
         pixels: Pixels,
         found: Detections,
         within: NDArray[np.float32] | None = None,
+        deadline: float = math.inf,
     ) -> Detections:
         """With each string read disc by disc, or only those whose centres are `within` a box."""
         if not self._reader:
@@ -91,7 +93,12 @@ class Zoom:
             centres = (found.boxes[:, None, :2] + found.boxes[:, None, 2:]) / 2
             is_inside = (within[:, :2] < centres) & (centres < within[:, 2:])
             is_string &= np.any(is_inside.all(axis=2), axis=1)
-        is_string &= is_string.cumsum() <= _MOST_COMPONENTS
+        has_time = time.monotonic() + _TIME_FOR_ALL_S < deadline
+        is_left = is_string & (is_string.cumsum() > (_MOST_COMPONENTS if has_time else _IN_A_HURRY))
+        is_string &= ~is_left
+        found = replace(
+            found, details=tuple(Details(unread="no_time" if x else None) for x in is_left)
+        )
         rows = self._reader.read(
             pixels, found.boxes[is_string].astype(float), found.scores[is_string]
         )
@@ -102,8 +109,11 @@ class Zoom:
         is_defect = ~found.having([*self._card.components, *self._card.crew])
         return found[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
 
-    def components(self, found: Detections) -> Detections:
-        is_worth = found.having(self._hardware) & (found.scores >= _WORTH_A_LOOK)
+    def components(self, found: Detections, to_read: bool = False) -> Detections:
+        """Those that are worth a close look, or also those worth reading."""
+        is_worth = found.having(self._hardware) & (found.scores >= WORTH_A_LOOK)
+        if to_read and self._reader:
+            is_worth |= found.having([INSULATOR]) & (found.scores >= _WORTH_READING)
         return found[is_worth.nonzero()[0][:_MOST_COMPONENTS]]
 
     def crops_for(

@@ -1,5 +1,8 @@
 """Publishes photos to a node as an aircraft would, with the poses in their tags."""
 
+import math
+import time
+
 from geometry_msgs.msg import QuaternionStamped
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
@@ -31,6 +34,7 @@ class PhotoFlight:
         self._harness = harness
         self._stamp = harness.node.get_clock().now().nanoseconds * 1e-9
         self._last_taken: float | None = None
+        self._sent_at = -math.inf
 
     def show(self, photo: Photo) -> Detection2DArray:
         """Sends one photo and returns the node's answer."""
@@ -40,6 +44,9 @@ class PhotoFlight:
         apart = abs(photo.stamp - self._last_taken) if photo.stamp and self._last_taken else 0.0
         self._stamp += min(max(apart, 2 * STILL_GAP_S), 3600)
         self._last_taken = photo.stamp
+        # The node's time for close looks is a share of the time between photos.
+        harness.wait(max(0.0, self._sent_at + 2 * STILL_GAP_S - time.monotonic()))
+        self._sent_at = time.monotonic()
         name = photo.source.encode(errors="backslashreplace").decode()
         header = Header(stamp=time_message(self._stamp), frame_id=name)
         image = compressed_message(as_jpeg(pixels), header)
