@@ -3,6 +3,7 @@
 import csv
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from defect_perception.assets.tower_list import Tower, read_towers
 from defect_perception.assets.towers import Towers
 from defect_perception.detections import Detections
+from defect_perception.discs import Details
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
 from defect_perception.geometry.geodesy import Geodetic
@@ -152,6 +154,7 @@ def passed():
         (lambda x: x // 8, "badly exposed"),
         (lambda x: cv2.convertScaleAbs(x, alpha=8), "badly exposed"),
         (lambda x: resize(x, 480, 270), "too far"),
+        (lambda x: x, "no string read whole"),
         (None, "no hardware recognised"),
     ],
 )
@@ -186,6 +189,8 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
         found = Detections(
             boxes, np.ones(len(boxes)), np.zeros(len(boxes), int), pipeline.models.labels
         )
+        if reason == "no string read whole":
+            found = replace(found, details=(Details(unread="cut_off"),) * len(found))
         pipeline.process(frame, Analysis(found, pipeline.image_qualities(frame, found)))
     first, *others = Findings(
         [], [], [], None, pipeline.towers, pipeline.snapshot().coverage

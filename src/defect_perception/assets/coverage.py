@@ -17,9 +17,9 @@ from defect_perception.settings import Settings
 
 WELL = "well"
 _TOO_FAR, _NO_HARDWARE, _BRIEFLY = "too far", "no hardware recognised", "too briefly"
-_BADLY_EXPOSED, _BLURRED = "badly exposed", "blurred"
+_BADLY_EXPOSED, _BLURRED, _UNREAD = "badly exposed", "blurred", "no string read whole"
 # A tower keeps the best that any frame gave it.
-_RANKS = (_TOO_FAR, _NO_HARDWARE, _BADLY_EXPOSED, _BLURRED, _BRIEFLY, WELL)
+_RANKS = (_TOO_FAR, _NO_HARDWARE, _BADLY_EXPOSED, _BLURRED, _UNREAD, _BRIEFLY, WELL)
 _DISC_M, _NEAREST_M = 0.255, 4.0
 _MOST_BLUR = 0.075  # Of a disc's width.
 _LONG_ENOUGH_S = 1.0  # A defect must stay this long to be alerted.
@@ -94,7 +94,9 @@ class Coverage:
             return _TOO_FAR
         if not quality.is_well_exposed:
             return _BADLY_EXPOSED
-        return _BLURRED if quality.blur_px > _MOST_BLUR * disc_px else ""
+        if quality.blur_px > _MOST_BLUR * disc_px:
+            return _BLURRED
+        return _UNREAD if quality.is_unread else ""
 
     def _good(self, name: str, seen: CoveredFrame) -> str:
         if seen.is_still or self.seen.get(name) == WELL:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from defect_perception.detections import Detections
 from defect_perception.frame import Picture, Pixels
 from defect_perception.pictures import resize
 
@@ -22,16 +23,18 @@ class ImageQuality(NamedTuple):
     is_well_exposed: bool
     blur_px: float  # Sigma, in the worst direction and the frame's pixels.
     scale: float  # At most this share of the frame's detail reaches the network.
+    is_unread: bool = False  # The reader saw a string there, and could not read it to its ends.
 
 
-def image_qualities(
-    picture: Picture, boxes: Sequence[Sequence[float]], scale: float
-) -> list[ImageQuality]:
+def image_qualities(picture: Picture, hardware: Detections, scale: float) -> list[ImageQuality]:
+    boxes = hardware.boxes.tolist()
+    # Where it found no string there may be none, as on a pole.
+    unread = [x.unread not in (None, "no_string_found") for x in hardware.all_details]
     size = np.array(np.tile(picture.size, 2))
     middle = (size * (0.35, 0.35, 0.65, 0.65)).tolist()
     across, down = (size[:2] * min(scale, 1.0)).round().astype(int).clip(1)
     pixels, qualities = picture.bgr(across, down), []
-    for box in boxes[:_MOST_BOXES] or [middle]:
+    for box, is_unread in list(zip(boxes, unread, strict=True))[:_MOST_BOXES] or [(middle, False)]:
         x1, y1, x2, y2 = np.add(np.multiply(box, scale), (0, 0, 1, 1)).astype(int)
         patch = pixels[min(y1, down - 1) : y2, min(x1, across - 1) : x2]
         shrink = min(1.0, _PATCH_PX / math.sqrt(patch.size / 3))
@@ -40,7 +43,9 @@ def image_qualities(
         low, quarter, high = np.percentile(grey, (2, 25, 98))
         is_exposed = bool(high > _DARK and quarter < _BURNT and high - low > _FLAT)
         qualities.append(
-            ImageQuality(box, bool(boxes), is_exposed, _blur(grey) / shrink / scale, scale)
+            ImageQuality(
+                box, bool(boxes), is_exposed, _blur(grey) / shrink / scale, scale, is_unread
+            )
         )
     return qualities
 

@@ -143,7 +143,7 @@ class Pipeline:
             self._quality_at = moment
         fitted = Letterbox.fit(frame.picture.size, models.main.canvas)
         scale = 1.0 if models.looks_closely else min(fitted.scale, 1.0)
-        return image_qualities(frame.picture, models.hardware(detections).boxes.tolist(), scale)
+        return image_qualities(frame.picture, models.hardware(detections), scale)
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Tells all that is known, for when the frames pause or end."""
