@@ -28,7 +28,7 @@ from defect_perception.records.recorder import Recorder
 LIVE, REPLAY = "live", "replay"
 _SAVE_EVERY_S = 1.5  # The path, the coverage and a sign of life. It also finds a full disk.
 CLOCK_ERROR_S = 60.0  # Beyond this, records are dated by the GPS.
-_STALLED_AFTER_S, _LONGEST_END_S = 3.0, 30.0
+_STALLED_AFTER_S, _LONGEST_END_S = 3.0, 20.0
 _STALLED = "the disk has stalled"
 _RESERVE_FILE = ".reserve"
 _MOST_WAITING_PICTURES = 16
