@@ -19,12 +19,12 @@ from defect_perception.inference.reader.rows import Row
 _PLAIN_IOU = Suppression(distance_weight=0, shape_weight=0)
 _SAME_STRING = 0.55  # The IoU from which a detector's box is kept for a row.
 _IS_A_STRING, _IS_CLEAR, _MOST_UNSEEN = 0.6, 0.75, 0.5
-_IS_HIDDEN, _SURELY_A_STRING = 0.5, 0.6
-_TRUST_BY_SIZE = (LEAST_DIAMETER_PX, 18), (0.6, 1.0)
+_IS_HIDDEN, _SURELY_A_STRING, _MOST_OF_IT = 0.5, 0.6, 0.7
+_TRUST_BY_SIZE = (LEAST_DIAMETER_PX, 18), (0.4, 1.0)
 _AT_AN_END = 2.0  # The power of a gap's score there, as many a fitting looks like a bare cap.
 _SAME_SPOT, _SAME_MARK = 0.65, 0.45  # In disc diameters.
 # They put its scores on the scale of a detector's, so that one calibration serves for both.
-_READERS_WEIGHT = {Map.MISSING: 0.8, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
+_READERS_WEIGHT = {Map.MISSING: 1.0, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
 _LABELS = {Map.MISSING: BROKEN, Map.CHIPPED: BROKEN, Map.FLASHED: FLASHOVER}
 
 
@@ -141,7 +141,13 @@ def _insulators(
         is_same = eiou(box[None], boxed.boxes, _PLAIN_IOU)[0] >= _SAME_STRING
         is_same &= owns[row] & (row_counts == 1)
         box = boxed.boxes[is_same.argmax()] if is_same.any() else box
-        yield _Found(INSULATOR, chance, box, _details(row, defects, size))
+        details = _details(row, defects, size)
+        # A trace may stop at a bar, though the detector's box shows that the string goes on.
+        alone_in = boxed.boxes[owns[row] & (row_counts == 1) & (boxed.scores >= _SURELY_A_STRING / 2)]
+        longest = lengths(alone_in[:, 2:] - alone_in[:, :2]).max(initial=0)
+        if not details.unread and row.frame_length + row.frame_diameter < _MOST_OF_IT * longest:
+            details = details._replace(unread="unclear")
+        yield _Found(INSULATOR, chance, box, details)
     for _, score, edges in boxed[row_counts == 0].rows():
         is_small = min(np.subtract(edges[2:], edges[:2])) < 1.5 * LEAST_DIAMETER_PX
         why: Unread = "too_small" if is_small else "no_string_found"

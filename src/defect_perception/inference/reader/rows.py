@@ -25,7 +25,7 @@ _CELLS = STRIP_HEIGHT // CELL_PX
 _ON_A_STRING, _COST_OF_A_GAP = 0.35, 0.6
 _MOST_ROWS, _LEAST_DIAMETERS = 4, 0.9
 _COURSE_POINTS = 9
-_IS_A_DISC = 0.3
+_IS_A_DISC, _HOLDS_A_DISC = 0.3, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,10 @@ class Row:
     def discs(self) -> tuple[Floats, NDArray[np.bool_]]:
         """The x of each disc, and whether it was seen. The others fill gaps in the rhythm."""
         seen = self.peaks(Map.DISC, 0.15, _IS_A_DISC)[0]
+        # The rhythm runs on into the fittings, but the line ends just beyond the last disc.
+        line = self.profile(Map.LINE, 0.15)[0]
+        on_line = np.interp(seen / CELL_PX - 0.5, range(len(line)), line) > _HOLDS_A_DISC
+        seen = seen[np.maximum.accumulate(on_line) & np.maximum.accumulate(on_line[::-1])[::-1]]
         steps, places = np.diff(seen), seen[:1].tolist()
         for index, (first, second) in enumerate(pairwise(seen)):
             # Perspective changes the pitch along a string.

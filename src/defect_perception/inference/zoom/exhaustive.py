@@ -28,7 +28,7 @@ from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
 WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
-_WORTH_READING, _WORTH_A_SECOND_LOOK = 0.12, 0.1
+_WORTH_READING, _WORTH_A_SECOND_LOOK = 0.07, 0.1
 _MOST_COMPONENTS, _IN_A_HURRY, _TIME_FOR_ALL_S = 64, 16, 1.0
 
 
