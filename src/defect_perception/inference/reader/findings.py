@@ -143,7 +143,9 @@ def _insulators(
         box = boxed.boxes[is_same.argmax()] if is_same.any() else box
         details = _details(row, defects, size)
         # A trace may stop at a bar, though the detector's box shows that the string goes on.
-        alone_in = boxed.boxes[owns[row] & (row_counts == 1) & (boxed.scores >= _SURELY_A_STRING / 2)]
+        alone_in = boxed.boxes[
+            owns[row] & (row_counts == 1) & (boxed.scores >= _SURELY_A_STRING / 2)
+        ]
         longest = lengths(alone_in[:, 2:] - alone_in[:, :2]).max(initial=0)
         if not details.unread and row.frame_length + row.frame_diameter < _MOST_OF_IT * longest:
             details = details._replace(unread="unclear")

@@ -22,13 +22,12 @@ from defect_perception.inference.zoom.crops import (
     lead_crops,
     packed,
     search_crops,
-    second_crops,
 )
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
 WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
-_WORTH_READING, _WORTH_A_SECOND_LOOK = 0.07, 0.1
+_WORTH_READING = 0.07
 _MOST_COMPONENTS, _IN_A_HURRY, _TIME_FOR_ALL_S = 64, 16, 1.0
 
 
@@ -37,10 +36,6 @@ class Zoom:
         self.detector, self._reader = detector, reader
         self._card = detector.model.card
         self._hardware = [x for x in self._card.components if x not in self._card.crew]
-        branches = self._card.branches or [list(self._card.labels)]
-        self._labels_by_branch = [
-            list(set(own).difference(*branches[:index])) for index, own in enumerate(branches)
-        ]
         self._frames = 0  # With a deadline.
 
     def detect(
@@ -64,18 +59,8 @@ class Zoom:
                 crops += self.crops_for(box, whole, crops)
             looks += self.look(pixels, crops, min_score, deadline)
             found = fused(looks, self._card.suppression)
-            # Branch by branch, so that a user's classes leave the shipped labels' scores alone.
-            parts = []
-            for labels in self._labels_by_branch:
-                own = found[found.having(labels)]
-                crops = second_crops(self._doubtful(own).boxes, whole, self.detector.canvas)
-                if crops and time.monotonic() < deadline:
-                    second = self.look(pixels, crops, min_score)
-                    again = fused(looks + second, self._card.suppression)
-                    own = again[again.having(labels)]
-                parts.append(own)
         with self.detector.timer.stage("read"):
-            found = self.read(pixels, Detections.chained(parts).ranked(), deadline=deadline)
+            found = self.read(pixels, found, deadline=deadline)
         return self.detector.answer(found, min_score)
 
     def read(
@@ -104,10 +89,6 @@ class Zoom:
         )
         size = pixels.shape[1], pixels.shape[0]
         return with_readings(found, is_string, rows, size, self.detector.is_sure)
-
-    def _doubtful(self, found: Detections) -> Detections:
-        is_defect = ~found.having([*self._card.components, *self._card.crew])
-        return found[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
 
     def components(self, found: Detections, to_read: bool = False) -> Detections:
         """Those that are worth a close look, or also those worth reading."""
