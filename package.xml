@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>defect_perception</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Power-line inspection from a drone: detections and geotagged alerts.</description>
   <maintainer email="maintainers@example.org">The defect_perception maintainers</maintainer>
   <license>Apache-2.0</license>

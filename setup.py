@@ -15,7 +15,7 @@ def shared(*patterns):
 
 setup(
     name=NAME,
-    version="0.3.0",
+    version="0.4.0",
     description="Power-line inspection from a drone: detections and geotagged alerts.",
     license="Apache-2.0",
     python_requires=">=3.10",
