@@ -8,7 +8,7 @@ from defect_perception.detections import Detections
 from defect_perception.inference.detector import CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.model_store import Model, ModelCard, Suppression
-from defect_perception.inference.zoom.crops import crops_of, packed, search_crops
+from defect_perception.inference.zoom.crops import crops_of, packed, search_crops, second_crops
 from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.inference.zoom.scheduler import CropScheduler
@@ -105,6 +105,20 @@ def test_crops_cover_their_component_and_never_overlap_in_a_run(seed):
             used[y : y + height, x : x + width] += 1
             assert min(crop.region) >= 0 and np.less_equal(crop.region[2:], size).all()
         assert used.sum() == sum(np.prod(crop.fitted) for crop in crops) and used.max() == 1
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_second_looks_fit_one_run_and_find_a_mark_where_it_is(seed):
+    rng = np.random.default_rng(seed)
+    size = tuple(rng.integers(700, 2000, 2).tolist())
+    marks = rng.integers(40, np.subtract(size, 40), (10, 2))
+    boxes = np.float32(np.hstack([marks, marks]) + np.array([-1, -1, 1, 1]) * 12)
+    crops = second_crops(boxes, Letterbox.fit(size, CANVAS), CANVAS)
+    assert len(packed(crops, CANVAS)) == 1 and all(crop.is_mirrored for crop in crops)
+    pixels, (x, y) = np.zeros((*size[::-1], 3), np.uint8), marks[0]
+    pixels[y - 4 : y + 8, x - 2 : x + 12] = (0, 0, 255)
+    (look,) = zoom().look(pixels, crops[:1])
+    assert centres(look.found, "flashover") == pytest.approx(np.array([(x + 5, y + 2)]), abs=1)
 
 
 @pytest.mark.parametrize(("whole_score", "is_found"), [(0.002, False), (0.3, True)])

@@ -4,6 +4,7 @@ for both.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +22,7 @@ class Letterbox:
     fitted: tuple[int, int]
     offset: tuple[int, int] = (0, 0)
     origin: tuple[int, int] = (0, 0)
+    is_mirrored: bool = False
 
     @classmethod
     def fit(cls, size: tuple[int, int], canvas: tuple[int, int]) -> "Letterbox":
@@ -43,12 +45,15 @@ class Letterbox:
 
     def place(self, fitted_image: Pixels, canvas: Pixels) -> None:
         (x, y), (width, height) = self.offset, self.fitted
-        canvas[y : y + height, x : x + width] = fitted_image
+        shown = cv2.flip(fitted_image, 1) if self.is_mirrored else fitted_image
+        canvas[y : y + height, x : x + width] = shown
 
     def to_frame(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:
         """Boxes on the canvas, in the frame's pixels and cut to the region's edges."""
         size = np.array(self.size * 2)
         in_region = (boxes - self.offset * 2) * (size / (self.fitted * 2))
+        if self.is_mirrored:
+            in_region[:, [0, 2]] = size[0] - in_region[:, [2, 0]]
         return np.asarray(in_region.clip(0, size) + self.origin * 2, np.float32)
 
     def holds(self, boxes: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -51,15 +51,17 @@ def assess(detector: Detector, recipe: Recipe, sets: Sequence[LoadedSet]) -> Ass
         if any(photo.labels for photo in parts.val):
             scores[f"{name} val"] = score(parts.val, [found[p].rows() for p in parts.val])
 
-    fits = {label: fit_calibration(held_out[label]) for label in recipe.labels}
+    # Sets differ in whether a double string is one box or two, so hardware is left as it is.
+    alerted = [label for label in recipe.labels if label not in recipe.components]
+    fits = {label: fit_calibration(held_out[label]) for label in alerted}
     calibration = {label: fit for label, fit in fits.items() if fit}
-    for outcomes in (held_out, val):
-        for label, fit in calibration.items():
-            outcomes[label] = [each._replace(score=fit(each.score)) for each in outcomes[label]]
     thresholds = {
         label: choose_threshold(curve_of(held_out[label]), recipe.lowest_threshold)
         for label in recipe.labels
     }
+    for label, fit in calibration.items():
+        thresholds[label] = round(fit(thresholds[label]), 3)
+        val[label] = [each._replace(score=fit(each.score)) for each in val[label]]
     mistakes = [
         outcome
         for label in recipe.labels

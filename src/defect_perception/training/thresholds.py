@@ -13,7 +13,9 @@ from defect_perception.training.data.formats.photo import LabelledPhoto
 
 CANDIDATES = np.arange(0.05, 0.955, 0.01).round(2)
 _HIGHEST, _WITHOUT_EXAMPLES = 0.7, 0.4
-_MATCH_IOU = 0.3  # An alert needs to be on the defect, not to trace its outline.
+# An alert needs to be on the defect, not to trace its outline. Boxes that hold each other's
+# centres match too.
+_MATCH_IOU = 0.3
 _SMOOTHING = 0.05
 
 
@@ -46,6 +48,8 @@ def outcomes_of(label: str, photos: Sequence[Judged]) -> Iterator[Outcome]:
         truth = photo.boxes[[name == label for name in photo.labels]]
         found = found[found.labels == found.names.index(label)]
         overlaps = box_iou(torch.from_numpy(found.boxes), torch.from_numpy(truth)).numpy()
+        is_centred = _holds(found.boxes, truth) & _holds(truth, found.boxes).T
+        overlaps[is_centred] = overlaps[is_centred].clip(min=_MATCH_IOU)
         scores = np.zeros(len(truth))
         for box, score, row in zip(found.boxes, found.scores.tolist(), overlaps, strict=True):
             if row.max(initial=0) >= _MATCH_IOU:
@@ -55,6 +59,12 @@ def outcomes_of(label: str, photos: Sequence[Judged]) -> Iterator[Outcome]:
                 yield Outcome(photo, label, box, score, is_object=False)
         for box, score in zip(truth, scores.tolist(), strict=True):
             yield Outcome(photo, label, box, score, is_object=True)
+
+
+def _holds(boxes: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """[boxes, others]: whether each holds the other's centre."""
+    centres = (others[:, :2] + others[:, 2:]) / 2
+    return np.asarray(((boxes[:, None, :2] < centres) & (centres < boxes[:, None, 2:])).all(axis=2))
 
 
 def curve_of(outcomes: Sequence[Outcome]) -> Curve:

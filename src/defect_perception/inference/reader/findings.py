@@ -24,7 +24,7 @@ _TRUST_BY_SIZE = (LEAST_DIAMETER_PX, 18), (0.4, 1.0)
 _AT_AN_END = 2.0  # The power of a gap's score there, as many a fitting looks like a bare cap.
 _SAME_SPOT, _SAME_MARK = 0.65, 0.45  # In disc diameters.
 # They put its scores on the scale of a detector's, so that one calibration serves for both.
-_READERS_WEIGHT = {Map.MISSING: 1.0, Map.CHIPPED: 0.6, Map.FLASHED: 0.6}
+_READERS_WEIGHT = {Map.MISSING: 1.0, Map.CHIPPED: 0.4, Map.FLASHED: 0.4}
 _LABELS = {Map.MISSING: BROKEN, Map.CHIPPED: BROKEN, Map.FLASHED: FLASHOVER}
 
 
@@ -68,13 +68,14 @@ def with_readings(
 
 def _is_a_string(row: Row) -> bool:
     """A pin insulator, or a piece of a fitting, may pass for a disc or two."""
-    is_long = row.frame_length > 2 * row.frame_diameter if row.is_rod else row.discs[1].sum() >= 3
-    return bool(row.strength >= _IS_A_STRING and is_long)
+    is_long = row.frame_length > 2 * row.frame_diameter
+    has_discs = is_long if row.is_rod else row.discs[1].sum() >= 3
+    return bool(has_discs and row.strength >= (_IS_A_STRING if is_long else _IS_CLEAR))
 
 
 def _chance_of(row: Row, boxed: Detections) -> float:
     """That it is a string, by the word of both networks."""
-    boxes, own = boxed.boxes.astype(float), row.strength**4
+    boxes, own = boxed.boxes.astype(float), row.strength**6
     if (is_its := belongs_to(row, boxes)).any():
         return 1 - (1 - float(boxed.scores[is_its].max())) * (1 - own / 2)
     return float(boxed.scores[share_inside(row, boxes) >= 0.4].max(initial=0)) * own
@@ -143,9 +144,8 @@ def _insulators(
         box = boxed.boxes[is_same.argmax()] if is_same.any() else box
         details = _details(row, defects, size)
         # A trace may stop at a bar, though the detector's box shows that the string goes on.
-        alone_in = boxed.boxes[
-            owns[row] & (row_counts == 1) & (boxed.scores >= _SURELY_A_STRING / 2)
-        ]
+        is_likely = boxed.scores >= _SURELY_A_STRING / 2
+        alone_in = boxed.boxes[owns[row] & (row_counts == 1) & is_likely]
         longest = lengths(alone_in[:, 2:] - alone_in[:, :2]).max(initial=0)
         if not details.unread and row.frame_length + row.frame_diameter < _MOST_OF_IT * longest:
             details = details._replace(unread="unclear")

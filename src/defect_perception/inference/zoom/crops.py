@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
 from defect_perception.inference.letterbox import Letterbox
@@ -19,6 +20,8 @@ _SEARCH_FROM_GAIN = 3.5  # Above 1080p.
 # These count in the network's pixels.
 _LENGTH, _MARGIN, _OVERLAP, _GAP = 640, 24, 96, 8
 _FAINT_PX = 20
+_DEFECT_PX, _LONGEST_DEFECT_PX, _MOST_SECOND_GAIN = 48, 120, 3.0
+_SECOND_LOOKS = (3, 2)  # Columns and rows of one run.
 _MOST_LEADS, _WORTH_FOLLOWING = 4, 0.6  # The latter is a sum of scores.
 
 Size = tuple[int, int]
@@ -76,9 +79,31 @@ def lead_crops(
     return crops
 
 
-def is_covered(crop: Letterbox, others: Iterable[Letterbox]) -> bool:
+def second_crops(boxes: NDArray[np.float32], whole: Letterbox, canvas: Size) -> list[Letterbox]:
+    """The first few defects again, mirrored and at the size that suits the network best. Its
+    errors differ from view to view, and so partly cancel.
+    """
+    room = np.add(canvas, _GAP) // _SECOND_LOOKS - _GAP
+    crops: list[Letterbox] = []
+    for start, end in boxes.reshape(-1, 2, 2):
+        scale = _DEFECT_PX / math.sqrt(math.prod(end - start))
+        closest = min(max(_LEAST_GAIN, _MOST_SECOND_GAIN * whole.scale), _MOST_SECOND_GAIN)
+        scale = max(min(scale, closest), whole.scale)
+        is_shown = is_covered(_tiles([*start, *end], scale, canvas)[0], crops, -_MARGIN / 2)
+        if is_shown or max(end - start) * scale > _LONGEST_DEFECT_PX:
+            continue
+        window = (room / scale).clip(1, whole.size).astype(int)
+        corner = ((start + end - window) / 2).clip(0, whole.size - window).astype(int)
+        (crop,) = _tiles([*corner, *(corner + window)], scale, canvas)
+        crops.append(replace(crop, is_mirrored=True))
+        if len(crops) == math.prod(_SECOND_LOOKS):
+            break
+    return crops
+
+
+def is_covered(crop: Letterbox, others: Iterable[Letterbox], but_px: float = _MARGIN / 2) -> bool:
     """Whether another shows all of it but a rim, and about as closely."""
-    inner = np.add(crop.region, np.array([1, 1, -1, -1]) * _MARGIN / 2 / crop.scale)
+    inner = np.add(crop.region, np.array([1, 1, -1, -1]) * but_px / crop.scale)
     return any(
         other.scale * _LEAST_GAIN > crop.scale
         and (other.region[:2] <= inner[:2]).all()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
-from defect_perception.discs import INSULATOR, Details
+from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Details
 from defect_perception.frame import Picture, Pixels
 from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
@@ -22,12 +22,13 @@ from defect_perception.inference.zoom.crops import (
     lead_crops,
     packed,
     search_crops,
+    second_crops,
 )
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
 WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
-_WORTH_READING = 0.07
+_WORTH_READING, _WORTH_A_SECOND_LOOK = 0.07, 0.1
 _MOST_COMPONENTS, _IN_A_HURRY, _TIME_FOR_ALL_S = 64, 16, 1.0
 
 
@@ -36,6 +37,11 @@ class Zoom:
         self.detector, self._reader = detector, reader
         self._card = detector.model.card
         self._hardware = [x for x in self._card.components if x not in self._card.crew]
+        # The last one also gets a label that was added for the reader.
+        branches = [*self._card.branches[:-1], list(self._card.labels)]
+        self._labels_by_branch = [
+            list(set(own).difference(*branches[:index])) for index, own in enumerate(branches)
+        ]
         self._frames = 0  # With a deadline.
 
     def detect(
@@ -59,8 +65,18 @@ class Zoom:
                 crops += self.crops_for(box, whole, crops)
             looks += self.look(pixels, crops, min_score, deadline)
             found = fused(looks, self._card.suppression)
+            # Branch by branch, so that a user's classes leave the shipped labels' scores alone.
+            parts = []
+            for labels in self._labels_by_branch:
+                own = found[found.having(labels)]
+                crops = second_crops(self._doubtful(own).boxes, whole, self.detector.canvas)
+                if crops and time.monotonic() < deadline:
+                    second = self.look(pixels, crops, min_score)
+                    again = fused(looks + second, self._card.suppression)
+                    own = again[again.having(labels)]
+                parts.append(own)
         with self.detector.timer.stage("read"):
-            found = self.read(pixels, found, deadline=deadline)
+            found = self.read(pixels, Detections.chained(parts).ranked(), deadline=deadline)
         return self.detector.answer(found, min_score)
 
     def read(
@@ -89,6 +105,11 @@ class Zoom:
         )
         size = pixels.shape[1], pixels.shape[0]
         return with_readings(found, is_string, rows, size, self.detector.is_sure)
+
+    def _doubtful(self, found: Detections) -> Detections:
+        on_strings = [BROKEN, FLASHOVER] * bool(self._reader)  # It gives their second opinion.
+        is_defect = ~found.having([*self._card.components, *self._card.crew, *on_strings])
+        return found[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
 
     def components(self, found: Detections, to_read: bool = False) -> Detections:
         """Those that are worth a close look, or also those worth reading."""
