@@ -18,7 +18,7 @@ from defect_perception.training.recipe import read_recipe
 from defect_perception.training.strings.labels import box_in_view, read_strings
 from judge import ON_IT, Judge, boxes_of, holds, overlaps, share
 
-NEST_IN_TOWERS = "0593.jpg"  # A real one, which has no label.
+NEST_IN_TOWERS = "1388.jpg"  # A real one, which has no label.
 BANDS = (0.3, 0.5, 0.7, 0.9, 1.01)
 
 

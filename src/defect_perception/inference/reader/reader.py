@@ -29,12 +29,12 @@ from defect_perception.timing import StageTimer
 
 LEAST_DIAMETER_PX = 10  # In the frame.
 # The lengths that a box's diagonal is given: the usual one, then for stout and for slender strings.
-_USUAL_LENGTH, _OTHER_LENGTHS = 192, [96, 480]
+_USUAL_LENGTH, _OTHER_LENGTHS = 176, [96, 480]
 _LEAST_DIAGONAL_PX = 3 * LEAST_DIAMETER_PX
 _MOST_SCALE = DIAMETER_PX / LEAST_DIAMETER_PX
-_LEVEL = 0.16  # A box this flat has no diagonals worth telling apart.
+_LEVEL = 0.27  # A box this flat has no diagonals worth telling apart.
 _MOST_ROUNDS, _MOST_GROWTH = 4, 2.6
-_MARGIN_PX, _CONTEXT_PX = 40, 32
+_MARGIN_PX, _CONTEXT_PX = 36, 32
 _TOLERANCE = math.log(1.25)
 _WORTH_FOLLOWING, _SPANS_ITS_BOX = 0.45, 0.45
 _IS_A_PIECE, _IS_LIKELY = 0.8, 0.3
@@ -135,7 +135,7 @@ def _first_strips(box: Floats, length_px: int) -> Iterator[Strip]:
     if flatness < _LEVEL or length_px < _USUAL_LENGTH:
         reaches.append(half * (np.arange(2) == half.argmax()))
     for reach in reaches:
-        yield Strip.through(np.array([centre - reach, centre + reach]), scale, scale, (16, 16))
+        yield Strip.through(np.array([centre - reach, centre + reach]), scale, scale, (24, 24))
 
 
 def _scales(row: Row) -> tuple[float, float]:
@@ -147,7 +147,7 @@ def _scales(row: Row) -> tuple[float, float]:
 
 def _runs_off(row: Row) -> tuple[bool, bool]:
     start, end = row.ends
-    return start < _MARGIN_PX / 2, end > row.strip.width - _MARGIN_PX / 2
+    return start < PITCH_PX, end > row.strip.width - PITCH_PX
 
 
 def _is_well_placed(row: Row) -> bool:

@@ -22,7 +22,7 @@ from defect_perception.inference.reader.strips import Strip
 Maps = NDArray[np.float32]  # [maps, rows of cells, columns of cells]
 
 _CELLS = STRIP_HEIGHT // CELL_PX
-_ON_A_STRING, _COST_OF_A_GAP = 0.35, 0.6
+_ON_A_STRING, _PLAINLY_ON_ONE, _COST_OF_A_GAP = 0.35, 0.5, 0.6
 _MOST_ROWS, _LEAST_DIAMETERS = 4, 0.9
 _COURSE_POINTS = 9
 _IS_A_DISC, _HOLDS_A_DISC = 0.3, 0.6
@@ -123,7 +123,7 @@ def rows_in(strip: Strip, maps: Maps, frame_size: tuple[int, int]) -> Iterator[R
     places = strip.to_frame(x, y[:, None])
     line = maps[Map.LINE] * ((places >= 0) & (places < frame_size)).all(axis=2)
     for _ in range(_MOST_ROWS):
-        if (line > _ON_A_STRING).sum() < 4:
+        if (line.max(axis=0) > _PLAINLY_ON_ONE).sum() < 4:
             return
         gain = np.pad((line - _ON_A_STRING / 2).clip(min=0), ((1, 1), (0, 0)))
         cells, flat = _curves(len(x))
