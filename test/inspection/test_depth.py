@@ -105,7 +105,7 @@ def test_a_fit_is_judged_on_the_points_that_it_did_not_use():
     inverse_range, sigmas = 0.08 * relative + 0.01, np.full(40, 0.002)
     assert fit_depth(relative, inverse_range, sigmas) == pytest.approx((0.08, 0.01, 0), abs=1e-9)
     inverse_range[21::2] *= 1.4
-    assert "disagrees" in fit_depth(relative, inverse_range, sigmas)
+    assert "disagrees" in str(fit_depth(relative, inverse_range, sigmas))
 
 
 def test_a_defect_first_seen_in_a_hover_is_placed_by_depth():

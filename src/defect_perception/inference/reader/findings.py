@@ -120,8 +120,16 @@ def _joined(detected: list[_Found], marks: list[_Found]) -> list[_Found]:
             is_gap = mark.details.damage and mark.score > other.score / 2
             both = 1 - (1 - other.score) * (1 - mark.score)
             mark = (mark if is_gap else other)._replace(score=both)
+        elif not mark.details.damage and any(_covers(x, mark) for x in (*joined, *detected)):
+            continue  # One burn over several discs is one defect.
         joined.append(mark)
     return [*detected, *joined]
+
+
+def _covers(one: _Found, mark: _Found) -> bool:
+    centre = _centre(mark.box)
+    is_inside = ((one.box[:2] < centre) & (centre < one.box[2:])).all()
+    return bool(is_inside and one.label == mark.label and one.score >= mark.score)
 
 
 def _is_at(one: _Found, mark: _Found, diameters: float) -> bool:
