@@ -3,6 +3,8 @@ base: tinydef-detr.yaml
 options: {scale: r18}
 one_to_many: false
 mix: 0
+paste: 0
+paint: 0
 input_height: 640
 crop_size: 640
 crops_per_step: 4

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from defect_perception.detections import Detections
+from defect_perception.discs import Details
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
@@ -36,7 +37,8 @@ HOVER = np.zeros((48, 3))
 
 
 class Aircraft:
-    def __init__(self, site=SITE, gps_sigma=0.03):
+    def __init__(self, site=SITE, gps_sigma=0.03, details=None):
+        self.details = [details] if details else []
         self.geotagger = Geotagger(Settings())
         self.geotagger.lens = Lens(Camera.pinhole(SIZE, FOCAL))
         self.site, self.gps_sigma, self.stamp, self.told = site, gps_sigma, START, []
@@ -59,7 +61,13 @@ class Aircraft:
                     boxes.append([*(centre - half), *(centre + half)])
             count = len(boxes)
             boxes = np.float32(boxes).reshape(-1, 4)
-            found = Detections(boxes, np.full(count, 0.8), np.zeros(count, int), ("flashover",))
+            found = Detections(
+                boxes,
+                np.full(count, 0.8),
+                np.zeros(count, int),
+                ("flashover",),
+                tuple(self.details * count),
+            )
             frame = Frame(ArrayPicture(spot_image()), "frame", self.stamp)
             self.told += self.geotagger.add_frame(frame, found)
         return self
@@ -262,3 +270,9 @@ def test_a_doubtful_twin_that_proves_to_be_the_mapped_defect_is_merged():
     aircraft = Aircraft(gps_sigma=1.5).fly(PASS).wait(30).fly(HOVER)
     assert len(aircraft.geotagger.alerting.active) == 2
     assert [alert["id"] for alert in aircraft.fly(PASS[24:]).land()] == ["D1"]
+
+
+@pytest.mark.parametrize(("frames", "alerts"), [(6, 0), (14, 1)])
+def test_a_gap_must_stay_for_a_second_however_sure_it_looks(frames, alerts):
+    aircraft = Aircraft(details=Details(damage="missing_disc"))
+    assert len(aircraft.fly(PASS[:frames]).fly(PASS[frames:], defects=[]).land()) == alerts

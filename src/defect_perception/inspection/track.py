@@ -92,13 +92,14 @@ class Track:
         self.hits += 1
         self.box, self.last_index, self.last_time = box, seen.index, seen.time
         self.in_still = seen.is_still
-        self.sure_hits += score >= _SURE_SCORE
+        damage = seen.defects.all_details[row].damage
+        # Two strings that line up for a moment look just like one with a gap, so a gap must stay.
+        self.sure_hits += score >= _SURE_SCORE and damage != "missing_disc"
         self._top_score = max(self._top_score, score)
         self.is_steady = self.is_steady or self._has_stayed(seen)
         self.votes[seen.defects.names[seen.defects.labels[row]]] += score
         self._frames |= 1 << (seen.index - self.first_index)
         beside, is_pictured = seen.context.everything, seen.picture is not None
-        damage = seen.defects.all_details[row].damage
         sighting = Sighting(score, seen.source, box.tolist(), beside, is_pictured, damage)
         if sighting.worth > self.best.worth:
             self.best, self.picture = sighting, seen.picture
