@@ -1,5 +1,6 @@
 """`inspect`, as a user calls it."""
 
+import json
 import os
 from contextlib import closing
 
@@ -154,3 +155,18 @@ def test_a_mistake_gets_one_line_and_writes_nothing(tmp_path, arguments, cause):
     result = run("inspect", *arguments, "--out", "out", cwd=tmp_path)
     assert result.returncode == 1 and cause in result.stderr and "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_missing_discs_of_a_real_tower_are_alerted(data, tmp_path):
+    assert run("inspect", data / "flights/tower-orbit", "--out", tmp_path).returncode == 0
+    coco = json.loads((data / "flights/tower-orbit.json").read_text())
+    names = {image["id"]: os.path.basename(image["file_name"]) for image in coco["images"]}
+    shown = []
+    for alert in (each["properties"] for each in features_in(tmp_path / "alerts.geojson")):
+        x, y = np.reshape(alert["box"], (2, 2)).mean(axis=0)
+        for gap in coco["annotations"]:
+            left, top, width, height = gap["bbox"]
+            is_on_it = left <= x <= left + width and top <= y <= top + height
+            if is_on_it and names[gap["image_id"]] == alert["source"]:
+                shown.append((gap["disc"], alert["damage"]))
+    assert len(set(shown)) >= 2 and {damage for _, damage in shown} == {"missing_disc"}
