@@ -55,7 +55,7 @@ def resize(image: Pixels, width: int, height: int) -> Pixels:
     if image.shape[1::-1] == (width, height):
         return image
     if image.shape[:2] == (1, 1):
-        image = image.copy()  # OpenCV 4.5 refuses the strides of a view of one pixel.
+        image = image.repeat(2, axis=0)  # OpenCV 4.5 refuses a picture of one pixel.
     if image.shape[1] > 2 * width:
         image = cv2.resize(image, (2 * width, 2 * height))
     return cv2.resize(image, (width, height))
