@@ -31,6 +31,7 @@ _DEGREES = re.compile(
 class Row(NamedTuple):
     where: str
     cells: dict[str, str]  # By our name for the column.
+    others: Mapping[str, str] = {}  # The further cells that are filled, by their headings.
 
     @contextmanager
     def at_fault(self) -> Iterator[None]:
@@ -49,6 +50,7 @@ def read_table(
         places = {n: i for n in columns if (i := _place(header, columns[n], path)) is not None}
         if missing := [name for name in needed if name not in places]:
             raise InputError(f"{path} has no column for {missing[0]}; give one that heading")
+        further = [(i, x.strip()) for i, x in enumerate(header) if x and i not in places.values()]
         rows = csv.reader(
             io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
         )
@@ -63,7 +65,8 @@ def read_table(
                 )
             if any(cells):
                 cells += [""] * len(header)
-                yield Row(where, {name: cells[index] for name, index in places.items()})
+                others = {name: cells[index] for index, name in further if cells[index]}
+                yield Row(where, {name: cells[index] for name, index in places.items()}, others)
     except csv.Error as error:
         raise InputError(f"{path} is not CSV; a quotation mark may be open ({error})") from error
 

@@ -34,13 +34,13 @@ from support import features_in, place_of, run
 CLEAN = [Tower("007", 48.5, -11.25), Tower("Süd 2", 48.51, -11.26)]
 POINTS = [
     {"geometry": {"type": "Point", "coordinates": [x, y, 3]}, "properties": {"Tower No.": name}}
-    for name, y, x in CLEAN
+    for name, y, x, _ in CLEAN
 ]
 LINE = {"geometry": {"type": "LineString", "coordinates": []}, "properties": {}}
 MARKS = "".join(
     f"<Placemark><name>{n}</name>"
     f"<Point><coordinates>\n {x},{y},0 </coordinates></Point></Placemark>"
-    for n, y, x in CLEAN
+    for n, y, x, _ in CLEAN
 )
 
 
@@ -73,7 +73,7 @@ def test_a_list_as_people_save_it_gives_the_same_towers(tmp_path, name, text, en
     (tmp_path / name).write_bytes(text.encode(encoding))
     towers = read_towers(tmp_path / name)
     assert [tower.name for tower in towers] == [tower.name for tower in CLEAN]
-    assert np.allclose([tower[1:] for tower in towers], [tower[1:] for tower in CLEAN])
+    assert np.allclose([tower[1:3] for tower in towers], [tower[1:3] for tower in CLEAN])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -19,6 +19,7 @@ _NUMBERS = ("name", "number", "no", "nr", "num", "id")
 _NAMES = (*map(" ".join, product(_KINDS, _NUMBERS)), "tower", "name", "ref", *_KINDS, *_NUMBERS)
 _PLAIN_NAMES = list(map(plain_name, _NAMES))
 _MOST_MB, _LONGEST_NAME = 30, 200
+_MOST_COLUMNS, _LONGEST_CELL = 40, 500
 _SAME_PLACE_DEG = 2e-5
 
 
@@ -26,6 +27,7 @@ class Tower(NamedTuple):
     name: str
     latitude: float
     longitude: float
+    about: Mapping[str, str] = {}  # The list's further columns, such as line and voltage.
 
 
 def read_towers(path: Path) -> list[Tower]:
@@ -36,7 +38,9 @@ def read_towers(path: Path) -> list[Tower]:
     towers: dict[str, Tower] = {}
     for row in read(path):
         with row.at_fault():
-            tower = _tower(**row.cells)
+            further = islice(row.others.items(), _MOST_COLUMNS)
+            about = {name[:_LONGEST_NAME]: text[:_LONGEST_CELL] for name, text in further}
+            tower = _tower(**row.cells)._replace(about=about)
             first = towers.setdefault(tower.name, tower)
             if abs(first[1] - tower[1]) + abs(first[2] - tower[2]) > _SAME_PLACE_DEG:
                 raise ValueError(f"two towers are called {tower.name}; add the line to each name")
@@ -93,6 +97,8 @@ def _kml(path: Path) -> Iterator[Row]:
 
 def _point(where: str, about: Mapping[str, Any], point: Any) -> Row:
     given = {plain_name(key): str(x).strip() for key, x in about.items() if x not in (None, "")}
-    name = next((given[key] for key in _PLAIN_NAMES if key in given), "")
+    key = next((key for key in _PLAIN_NAMES if key in given), None)
+    name = given.get(key or "", "")
+    others = {n: str(x) for n, x in about.items() if x not in (None, "") and plain_name(n) != key}
     longitude, latitude = str(point[0]).strip(), str(point[1]).strip()
-    return Row(where, {"name": name, "latitude": latitude, "longitude": longitude})
+    return Row(where, {"name": name, "latitude": latitude, "longitude": longitude}, others)

@@ -32,7 +32,7 @@ class Towers:
         from scipy.spatial import KDTree  # Slow to import.
 
         self.listed = list(towers)
-        _, latitudes, longitudes = map(np.array, zip(*towers, strict=True))
+        latitudes, longitudes = np.array([(x.latitude, x.longitude) for x in towers]).T
         self._tree = KDTree(on_ellipsoid(latitudes, longitudes))
 
     def near(self, place: Geodetic, within_m: float) -> tuple[list[str], Floats]:

@@ -88,7 +88,8 @@ def inspect(
         kept, decided = adopt_review(out, earlier_runs(out))
         if decided:
             note(f"{kept} of {decided} reviewed alerts are the same, and keep their decisions")
-        recorder.finish(finished, len(skipped), unread=skipped[:_MOST_NAMED], notes=source.notes)
+        named = [each[:2] for each in skipped[:_MOST_NAMED]]
+        recorder.finish(finished, len(skipped), unread=named, notes=source.notes)
         write_all_exports(out)
 
     for text in source.notes:
@@ -135,7 +136,7 @@ def _inspect(
                 try:
                     analysis = job.result()
                 except InputError as error:
-                    yield Skipped(event.source, str(error))
+                    yield Skipped(event.source, str(error), getattr(event, "place", None))
                     continue
                 cache.add(event, analysis)
                 found, alerts, depth, fault = pipeline.process(event, analysis, None, save_depth)

@@ -56,6 +56,7 @@ class CameraPose:
     position_sigma_m: float = 0.0  # These two grow with the gap between the samples.
     angle_sigma: float = 0.0
     gps_epoch: int = 0  # Counts the GPS's jumps.
+    block: int = 0  # The group of photos that it was adjusted with, if any.
 
     def in_world(self, world: WorldFrame) -> tuple[Floats, Floats]:
         """The camera's position, and the rotation from its optical frame."""

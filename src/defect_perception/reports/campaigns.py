@@ -97,7 +97,7 @@ def compared(now: Findings, before: Findings) -> Findings:
 def _all_towers(flights: Sequence[Findings]) -> list[Tower]:
     towers: dict[str, Tower] = {}
     for tower in (tower for flight in flights for tower in flight.towers):
-        if math.dist(towers.get(tower.name, tower)[1:], tower[1:]) > _SAME_TOWER_DEG:
+        if math.dist(towers.get(tower.name, tower)[1:3], tower[1:3]) > _SAME_TOWER_DEG:
             raise RecordError(f"these flights have different towers that are called {tower.name}")
         towers[tower.name] = tower
     return list(towers.values())

@@ -43,7 +43,7 @@ class Findings:
     def coverage(self) -> list[TowerStatus]:
         on, maybe_on = self._ids_by("tower"), self._ids_by("possible_towers")
         statuses = []
-        for name, *place in self.towers:
+        for name, *place, _ in self.towers:
             how = self.seen.get(name, "")
             if how in (WELL, "") and name in maybe_on:
                 how = f"{maybe_on[name]} may be on it"

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from defect_perception.frame import Frame
+from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.readings import Reading
 
 
 class Skipped(NamedTuple):
     source: str
     reason: str
+    place: Geodetic | None = None  # Where a photo was taken, if its tags still tell.
 
 
 Event = Frame | Reading | Skipped | None
