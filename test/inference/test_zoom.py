@@ -9,9 +9,9 @@ from defect_perception.inference.detector import CropResult, Detector
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.model_store import Model, ModelCard, Suppression
 from defect_perception.inference.zoom.crops import crops_of, packed, search_crops, second_crops
-from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.inference.zoom.scheduler import CropScheduler
+from defect_perception.inference.zoom.zoom import Zoom
 from defect_perception.pictures import ArrayPicture
 from defect_perception.training.data.formats.folder import read_dataset
 from support import lines_in, run

@@ -25,8 +25,8 @@ from defect_perception.inference.model_store import (
 )
 from defect_perception.inference.nms import suppress
 from defect_perception.inference.reader.reader import StringReader
-from defect_perception.inference.zoom.exhaustive import Zoom
 from defect_perception.inference.zoom.scheduler import CropScheduler
+from defect_perception.inference.zoom.zoom import Zoom
 from defect_perception.pictures import DecodedOnce
 from defect_perception.settings import OFF, NodeSettings, Settings
 from defect_perception.timing import StageTimer

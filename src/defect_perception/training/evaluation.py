@@ -18,7 +18,7 @@ from defect_perception.inference.model_store import (
 )
 from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
 from defect_perception.inference.reader.reader import StringReader
-from defect_perception.inference.zoom.exhaustive import Zoom
+from defect_perception.inference.zoom.zoom import Zoom
 from defect_perception.settings import Settings
 from defect_perception.sources.photos import open_photo
 from defect_perception.training.data.formats.photo import LabelledPhoto

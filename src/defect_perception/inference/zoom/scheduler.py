@@ -13,8 +13,8 @@ from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.nms import eiou, suppress
 from defect_perception.inference.zoom.crops import packed
-from defect_perception.inference.zoom.exhaustive import WORTH_A_LOOK, Zoom
 from defect_perception.inference.zoom.fusion import fused
+from defect_perception.inference.zoom.zoom import WORTH_A_LOOK, Zoom
 
 # What one look found is carried too briefly, and too doubtfully, to raise an alert.
 _CARRIED_FOR_S, _SCORE_OF_ONE_LOOK, _CONFIRMED_FOR_S = 0.6, 0.74, 5.0
