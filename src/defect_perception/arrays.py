@@ -11,5 +11,9 @@ def lengths(vectors: Floats) -> Floats:
     return np.asarray(np.sqrt(dots(vectors, vectors)))
 
 
+def unit(vectors: Floats) -> Floats:
+    return vectors / lengths(vectors)[..., None].clip(min=1e-9)
+
+
 def dots(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("...i,...i->...", first, second))

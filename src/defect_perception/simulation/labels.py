@@ -5,10 +5,10 @@ from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 from numpy.typing import NDArray
 
-from defect_perception.arrays import Floats, lengths
+from defect_perception.arrays import Floats, lengths, unit
 from defect_perception.geometry.camera import Camera
 from defect_perception.simulation.flight import Shot
-from defect_perception.simulation.mesh import Mesh, unit
+from defect_perception.simulation.mesh import Mesh
 from defect_perception.simulation.parts import Labelled
 from defect_perception.simulation.renderer import pixel_grid
 

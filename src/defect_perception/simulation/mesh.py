@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from defect_perception.arrays import Floats, lengths
+from defect_perception.arrays import Floats, unit
 
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -29,10 +29,6 @@ def joined(meshes: Iterable[Mesh]) -> Mesh:
     starts = np.cumsum([0, *(len(part.vertices) for part in parts)])
     shifted = [p._replace(faces=p.faces + start) for p, start in zip(parts, starts, strict=False)]
     return Mesh(*map(np.concatenate, zip(*shifted, strict=True)))
-
-
-def unit(vectors: Floats) -> Floats:
-    return vectors / lengths(vectors)[..., None].clip(min=1e-9)
 
 
 def axes_along(directions: Floats) -> Floats:

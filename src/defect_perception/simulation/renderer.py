@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from defect_perception.arrays import Floats, dots, lengths
+from defect_perception.arrays import Floats, dots, lengths, unit
 from defect_perception.frame import Pixels
 from defect_perception.geometry.camera import Camera
 from defect_perception.simulation.flight import Flight, Shot
-from defect_perception.simulation.mesh import Mesh, joined, unit
+from defect_perception.simulation.mesh import Mesh, joined
 from defect_perception.simulation.rasteriser import rasteriser
 from defect_perception.simulation.terrain import TILE_M
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.arrays import Floats
+from defect_perception.arrays import Floats, unit
 from defect_perception.simulation.debris import bird_nest, foreign_object
 from defect_perception.simulation.insulators import StringStyle, insulator_string
-from defect_perception.simulation.mesh import UP, Mesh, axes_along, joined, rods, unit, wire
+from defect_perception.simulation.mesh import UP, Mesh, axes_along, joined, rods, wire
 from defect_perception.simulation.parts import Labelled, Part, assembled
 
 TWIN_SPACING_M = 1.5

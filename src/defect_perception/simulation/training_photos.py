@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from defect_perception.arrays import unit
 from defect_perception.discs import DiscState
 from defect_perception.geometry.camera import Camera
 from defect_perception.pictures import as_jpeg, resize
 from defect_perception.simulation import MAX_FLIGHT_SEED
 from defect_perception.simulation.flight import Flight, Shot
 from defect_perception.simulation.labels import RayCaster, true_box
-from defect_perception.simulation.mesh import unit
 from defect_perception.simulation.parts import DiscRow, Labelled
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
