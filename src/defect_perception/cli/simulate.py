@@ -22,8 +22,9 @@ def simulate(
     towers: Annotated[int, typer.Option(min=1, max=200)] = 4,
     gps: Gps = Gps.rtk,
     orbit: Annotated[
-        bool, typer.Option("--orbit", help="Circle the first tower, as `calibrate` wants.")
+        bool, typer.Option("--orbit", help="Circle one tower, framed on its whole head.")
     ] = False,
+    no_defects: Annotated[bool, typer.Option("--no-defects", help="Sound towers only.")] = False,
     photos: Annotated[
         int | None,
         typer.Option(min=1, help="Write this many training photos, with boxes and depth, instead."),
@@ -49,10 +50,10 @@ def simulate(
                 pass
             written = f"{photos} labelled photos"
         else:
-            flight = Orbit(Scene(seed, 1)) if orbit else Flight(Scene(seed, towers))
+            scene = Scene(seed, 1 if orbit else towers, has_defects=not no_defects)
+            flight = Orbit(scene) if orbit else Flight(scene)
             frames = bar.track(render_frames(flight), len(flight.shots()), description="Rendering")
             record_flight(flight, gps.value, frames, out)
-            scene = flight.scene
             written = (
                 f"a flight past {len(scene.towers)} towers with {len(scene.defects())} defects"
             )

@@ -47,11 +47,16 @@ class Shot(NamedTuple):
 class Flight:
     """A pass beside the line at about 3 m/s. The gimbal follows each tower, loosely."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        ranges_m: tuple[float, float] = (10.0, 20.5),
+        view_height_m: float = _VIEW_HEIGHT_M,
+    ) -> None:
         self.scene = scene
         rng = np.random.default_rng([scene.seed, 1])
         along, left, up = scene.line_axes.T
-        distance, above = rng.uniform(10.0, 20.5), math.radians(rng.uniform(8, 22))
+        distance, above = rng.uniform(*ranges_m), math.radians(rng.uniform(8, 22))
         self._standoff = distance * (scene.side * math.cos(above) * left + math.sin(above) * up)
         self._speed = rng.uniform(2.7, 3.3)
         self._heads = np.array([tower.head for tower in scene.towers])
@@ -61,7 +66,7 @@ class Flight:
         self._rocking = Wobble(rng, (2.0, 2.0, 2.0), 3.0)
         self._aiming = Wobble(rng, (0.3, 0.3, 0.4), 4.0)
 
-        focal_px = FRAME_SIZE[1] * distance / _VIEW_HEIGHT_M
+        focal_px = FRAME_SIZE[1] * distance / view_height_m
         matrix = Camera.pinhole(FRAME_SIZE, focal_px).matrix
         matrix[:2, 2] += rng.normal(0, 8, 2)
         distortion = np.array(

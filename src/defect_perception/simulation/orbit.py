@@ -1,4 +1,4 @@
-"""A flight for `calibrate`: once around the first tower, with the gimbal nodding."""
+"""Once around the first tower, framed on its whole head. The gimbal nods, for `calibrate`."""
 
 import math
 
@@ -10,12 +10,14 @@ from defect_perception.simulation.flight import FRAME_RATE_HZ, Flight, Shot
 from defect_perception.simulation.scene import Scene
 
 _NOD_DEG, _NOD_S = 8.0, 5.0
+_RANGES_M, _VIEW_HEIGHT_M = (15.0, 20.5), 8.5
 _LEAD_IN_S = 1.5
 
 
 class Orbit(Flight):
     def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+        super().__init__(scene, _RANGES_M, _VIEW_HEIGHT_M)
+        self._heads[0, :2] = scene.bases[0][:2]
         self._turn_s = 2 * math.pi * math.hypot(*self._standoff[:2]) / self._speed
         self.duration = self._turn_s + 2 * _LEAD_IN_S
 

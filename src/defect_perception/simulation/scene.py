@@ -34,7 +34,7 @@ class Light(NamedTuple):
 
 
 class Scene:
-    def __init__(self, seed: int, tower_count: int) -> None:
+    def __init__(self, seed: int, tower_count: int, has_defects: bool = True) -> None:
         self.seed = seed
         rng = np.random.default_rng([seed, 0])
         site = Geodetic(rng.uniform(-55, 65), rng.uniform(-180, 180), rng.uniform(0, 1500))
@@ -56,7 +56,7 @@ class Scene:
             distance += rng.uniform(*_SPAN_M)
             style = random_style(rng, str(next(materials)))
             part, head, clamps = lattice_tower(
-                rng, style, self.side, _defects(rng, index), index % 3 == 0
+                rng, style, self.side, _defects(rng, index) * has_defects, index % 3 == 0
             )
             head, clamps = (points @ self.line_axes.T + base for points in (head, clamps))
             self.towers.append(Tower(part.moved(self.line_axes, base), head, clamps))
