@@ -84,7 +84,9 @@ def tiled(detector, picture, floor):
     )
     looks = [detector.look_at_frame(picture, floor)]
     for origin in product(*starts):
-        looks += detector.look_at_crops(pixels, [Letterbox(canvas, canvas, origin=origin)], floor)
+        looks += detector.look_at_crops(
+            pixels, [Letterbox(canvas, canvas, origin=origin)], floor, looks[0]
+        )
     found = detector.answer(Detections.chained([look.found for look in looks]).ranked(), floor)
     return suppress(found[np.arange(min(len(found), 1000))], detector.model.card.suppression)
 

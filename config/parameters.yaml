@@ -11,7 +11,7 @@
     # The part of zoom that reads each string disc by disc: a model, a model folder, or "off".
     reader: disc-reader
     # The most of the time that close looks may take.
-    zoom_share: 0.3
+    zoom_share: 0.7
     # A depth model, a model folder, or "off".
     depth: depth-lite
     # The most depth maps a second.

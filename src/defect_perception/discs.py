@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 INSULATOR, BROKEN, FLASHOVER = "insulator", "broken_insulator", "flashover"
 
 Damage = Literal["missing_disc", "chipped"]
+MISSING_DISC: Damage = "missing_disc"
+CHIPPED: Damage = "chipped"
 Unread = Literal["too_small", "cut_off", "unclear", "no_string_found", "no_time"]
 
 
@@ -25,6 +27,7 @@ class Details(NamedTuple):
     disc_states: tuple[DiscState, ...] = ()  # From x1, y1 on. A composite insulator has none.
     unread: Unread | None = None  # Why it was not read from end to end.
     damage: Damage | None = None  # Of a broken insulator.
+    diameter: float = 0.0  # Of an insulator's discs, in pixels.
 
     def fields(self) -> dict[str, Any]:
         """As `detections.jsonl` has them."""

@@ -188,7 +188,7 @@ class NodeSettings(Settings):
         description="QoS of the image topics. reliable needs a reliable publisher.",
     )
     zoom_share: float = Field(
-        default=0.3, gt=0, le=1, description="The most of the time that close looks may take."
+        default=0.7, gt=0, le=1, description="The most of the time that zoom may take."
     )
     record_dir: str = Field(
         default="~/inspections",

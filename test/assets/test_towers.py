@@ -3,7 +3,6 @@
 import csv
 import json
 from contextlib import suppress
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,16 +10,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from defect_perception.assets.image_quality import image_quality
 from defect_perception.assets.tower_list import Tower, read_towers
 from defect_perception.assets.towers import Towers
 from defect_perception.detections import Detections
-from defect_perception.discs import Details
 from defect_perception.errors import InputError
 from defect_perception.frame import Frame
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.pictures import ArrayPicture, resize
 from defect_perception.pipeline.pipeline import Analysis, Pipeline
 from defect_perception.reports.findings import Findings
+from defect_perception.reports.statuses import tower_statuses
 from defect_perception.settings import Settings
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import true_box
@@ -148,17 +148,16 @@ def passed():
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
-        (lambda x: x, ""),
+        (lambda x: x, "could not be placed"),
         (lambda x: cv2.GaussianBlur(x, (0, 0), 6), "blurred"),
         (lambda x: cv2.blur(x, (25, 1)), "blurred"),
         (lambda x: x // 8, "badly exposed"),
         (lambda x: cv2.convertScaleAbs(x, alpha=8), "badly exposed"),
-        (lambda x: resize(x, 480, 270), "too far"),
-        (lambda x: x, "no string read whole"),
+        (lambda x: resize(x, 480, 270), "too few pixels"),
         (None, "no hardware recognised"),
     ],
 )
-def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
+def test_a_tower_whose_strings_were_not_read_says_what_its_frames_lacked(
     passed, spot_model, tmp_path, spoil, reason
 ):
     flight, shots = passed
@@ -189,13 +188,10 @@ def test_a_tower_is_clear_only_if_its_hardware_was_seen_well(
         found = Detections(
             boxes, np.ones(len(boxes)), np.zeros(len(boxes), int), pipeline.models.labels
         )
-        if reason == "no string read whole":
-            found = replace(found, details=(Details(unread="cut_off"),) * len(found))
-        pipeline.process(frame, Analysis(found, pipeline.image_qualities(frame, found)))
-    first, *others = Findings(
-        [], [], [], None, pipeline.towers, pipeline.snapshot().coverage
-    ).coverage()
-    assert (first.status, first.reason) == ("seen_poorly" if reason else "clear", reason)
+        pipeline.process(frame, Analysis(found, image_quality(frame.picture, found, 1.0)))
+    glimpses = dict(pipeline.snapshot().glimpses)
+    first, *others = tower_statuses(Findings([], [], [], None, pipeline.towers, glimpses=glimpses))
+    assert first.status == "seen_poorly" and reason in first.reason
     assert [tower.status for tower in others] == ["not_seen"] * 2
 
 
@@ -204,15 +200,6 @@ def test_hardware_ahead_does_not_clear_a_tower_behind():
         [Tower(n, *place_of((0, y, 0))[:2]) for n, y in (("behind", -12), ("ahead", 20))]
     )
     assert towers.along(Geodetic(*place_of((0, 0, 25))), np.array([0, 1, -0.2])) == ["ahead"]
-
-
-def test_a_tower_that_an_unplaced_alert_may_be_on_is_not_clear():
-    alert = {"id": "D4", "properties": {"tower": "unknown", "possible_towers": ["007"]}}
-    statuses = Findings([], [alert], [], None, CLEAN, {"007": "well", "Süd 2": "well"}).coverage()
-    assert [(x.status, x.reason) for x in statuses] == [
-        ("seen_poorly", "D4 may be on it"),
-        ("clear", ""),
-    ]
 
 
 def test_inspect_names_towers_and_lists_the_one_that_was_missed(simulated, tmp_path):
@@ -227,8 +214,9 @@ def test_inspect_names_towers_and_lists_the_one_that_was_missed(simulated, tmp_p
         (m.alert["properties"], m.truth["properties"])
         for m in compare(alerts, truth, "rtk").matches
     ]
+    assert sum("string" in ours for ours, _ in pairs) >= 4
     assert len(pairs) >= 6 and all(ours["tower"] == true["tower"] for ours, true in pairs)
     with (tmp_path / "coverage.csv").open(encoding="utf-8-sig") as file:
-        statuses = [(row["name"], row["status"], row["reason"]) for row in csv.DictReader(file)]
-    assert statuses == [("T1", "defects", ""), ("T2", "defects", ""), ("'=Far", "not_seen", "")]
+        statuses = [(row["name"], row["status"]) for row in csv.DictReader(file)]
+    assert statuses == [("T1", "defects"), ("T2", "defects"), ("'=Far", "not_seen")]
     assert "1 not at all" in (tmp_path / "report.html").read_text()

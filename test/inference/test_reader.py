@@ -16,6 +16,7 @@ from defect_perception.inference.onnx_runtime import OnnxRuntimeBackend
 from defect_perception.inference.reader.findings import with_readings
 from defect_perception.inference.reader.reader import StringReader
 from defect_perception.inference.reader.strips import Strip
+from defect_perception.inference.steps import finish
 from defect_perception.records.detections_log import detections_line
 from support import draw_string
 
@@ -39,7 +40,7 @@ def read(reader, pixels, *rows, margin=30):
     size, points = pixels.shape[1::-1], np.vstack(rows)
     box = np.hstack([points.min(axis=0) - margin, points.max(axis=0) + margin]).clip(0, size * 2)
     found = Detections(np.float32([box]), np.float32([0.6]), np.array([0]), LABELS)
-    rows = reader.read(pixels, found.boxes.astype(float), found.scores)
+    rows = finish(reader.steps(pixels, found.boxes.astype(float), found.scores))
     found = with_readings(found, np.array([True]), rows, size, lambda _, score: score >= 0.5)
     logged = json.loads(detections_line("", found[found.scores >= 0.5]))["detections"]
     return ([x for x in logged if x["label"] == name] for name in LABELS[:2])
@@ -121,7 +122,7 @@ def test_the_reader_never_takes_back_a_detectors_defect(reader):
     discs = draw_string(pixels := meadow(), CENTRE, 0, 60, 13)
     boxes = np.float32([[*discs[0] - 30, *discs[-1] + 30], [*discs[3] - 9, *discs[3] + 9]])
     found = Detections(boxes, np.float32([0.9, 0.55]), np.array([0, 1]), LABELS)
-    rows = reader.read(pixels, boxes[:1].astype(float), found.scores[:1])
+    rows = finish(reader.steps(pixels, boxes[:1].astype(float), found.scores[:1]))
     found = with_readings(found, np.array([True, False]), rows, SIZE, lambda _, x: x >= 0.5)
     chip = found[found.having(["broken_insulator"])]
     assert chip.scores[0] >= 0.55 and chip.details[0].damage == "chipped"

@@ -4,69 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blobs import LABELS, centres, frame, zoom
 from defect_perception.detections import Detections
-from defect_perception.inference.detector import CropResult, Detector
+from defect_perception.inference.detector import CropResult
 from defect_perception.inference.letterbox import Letterbox
-from defect_perception.inference.model_store import Model, ModelCard, Suppression
+from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.zoom.crops import crops_of, packed, search_crops, second_crops
 from defect_perception.inference.zoom.fusion import fused
-from defect_perception.inference.zoom.scheduler import CropScheduler
-from defect_perception.inference.zoom.zoom import Zoom
 from defect_perception.pictures import ArrayPicture
 from defect_perception.training.data.formats.folder import read_dataset
 from support import lines_in, run
 
 CANVAS, STILL = (640, 384), (5472, 3648)
-LABELS = ("insulator", "flashover", "bird_nest")
-
-
-class Blobs:
-    """A real, if simple, network: blue is a string, red a flashover and green a nest. Like the
-    trained ones, it is blind to what is under 7 px.
-    """
-
-    description = "blobs"
-
-    def __init__(self):
-        self.inputs, self.runs = {"image": np.zeros((1, 384, 640, 3), np.uint8)}, 0
-
-    def run(self):
-        self.runs += 1
-        blue, green, red = np.moveaxis(self.inputs["image"][0] > 200, 2, 0)
-        rows = [(0, 0, 1, 1, 0, 0)]
-        for label, mask in enumerate((blue | red, red, green)):
-            stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
-            rows += [(x, y, x + w, y + h, 0.9, label) for x, y, w, h, _ in stats if min(w, h) >= 7]
-        rows = np.float32(rows[::-1])[None]
-        return {"boxes": rows[..., :4], "scores": rows[..., 4], "labels": rows[..., 5].astype(int)}
-
-
-def zoom():
-    card = ModelCard(
-        architecture="blobs",
-        input={"width": 640, "height": 384},
-        sha256="",
-        labels=LABELS,
-        components=LABELS[:1],
-        thresholds=dict.fromkeys(LABELS, 0.5),
-    )
-    return Zoom(Detector(Model("blobs", card, b""), Blobs()))
-
-
-def frame(size, strings, marks, nests=()):
-    pixels = np.full((*size[::-1], 3), 60, np.uint8)
-    for start, end in strings:
-        cv2.line(pixels, start, end, (255, 0, 0), size[0] // 50)
-    half = size[0] // 240
-    for points, colour, reach in ((marks, (0, 0, 255), half), (nests, (0, 255, 0), half + 6)):
-        for x, y in points:
-            pixels[y - reach : y + reach, x - reach : x + reach] = colour
-    return ArrayPicture(pixels)
-
-
-def centres(found, label):
-    boxes = found.boxes[found.having([label])]
-    return np.array(sorted(((boxes[:, :2] + boxes[:, 2:]) / 2).tolist()))
 
 
 def test_tiny_defects_all_along_a_diagonal_string_are_found_once_and_cheaply():
@@ -117,7 +66,9 @@ def test_second_looks_fit_one_run_and_find_a_mark_where_it_is(seed):
     assert len(packed(crops, CANVAS)) == 1 and all(crop.is_mirrored for crop in crops)
     pixels, (x, y) = np.zeros((*size[::-1], 3), np.uint8), marks[0]
     pixels[y - 4 : y + 8, x - 2 : x + 12] = (0, 0, 255)
-    (look,) = zoom().look(pixels, crops[:1])
+    detector = zoom().detector
+    whole = detector.look_at_frame(ArrayPicture(pixels), 1)
+    (look,) = detector.look_at_crops(pixels, packed(crops[:1], CANVAS)[0], 1, whole)
     assert centres(look.found, "flashover") == pytest.approx(np.array([(x + 5, y + 2)]), abs=1)
 
 
@@ -133,39 +84,6 @@ def test_a_cut_box_votes_only_for_one_that_default_settings_would_show(whole_sco
         look(Letterbox((300, 300), (300, 300), origin=(500, 500)), [773, 600, 799, 624], 0.9),
     ]
     assert (fused(looks, Suppression()).scores > 0.5).tolist() == [is_found]
-
-
-def test_live_each_string_gets_its_turn_and_what_it_showed_moves_with_it():
-    closer = zoom()
-    turns, xs = CropScheduler(closer, share=1e-3), range(200, 1800, 140)
-
-    def answer(index, marked=True):
-        strings = [((x + index, 200), (x + index, 800)) for x in xs]
-        picture = frame((1920, 1080), strings, [(x + index, 500) for x in xs if marked])
-        before = closer.detector.backend.runs
-        found = turns.detect(picture, index / 30)
-        assert closer.detector.backend.runs == before + 1 or not index
-        turns._credit_s = 0.0  # As if each look just paid for itself.
-        turns.look_closer(index / 30)
-        assert closer.detector.backend.runs <= before + 3 or not index
-        return centres(found, "flashover")
-
-    counts = [len(answer(index)) for index in range(16)]
-    assert counts[1] == 0 < counts[2] < len(xs) == counts[-1]
-    assert answer(16) == pytest.approx(np.array([(x + 16, 500) for x in xs]), abs=4)
-    assert [len(answer(index, marked=False)) for index in range(17, 30)][-1] == 0
-
-
-def test_live_looks_stop_when_the_time_is_spent():
-    closer = zoom()
-    turns, picture = (
-        CropScheduler(closer, share=1e-6),
-        frame((1920, 1080), [((500, 200), (500, 800))], []),
-    )
-    for index in range(30):
-        turns.detect(picture, index / 30)
-        turns.look_closer(index / 30)
-    assert closer.detector.backend.runs == 30 + 2  # The lone first frame's, and one turn.
 
 
 def test_the_default_finds_real_defects_in_20_megapixels_only_with_zoom(data, tmp_path):

@@ -53,7 +53,9 @@ def test_a_likelier_helmet_overrules_a_bare_head(crew_model):
     models = Models(Settings(model=crew_model, depth="off"), print)
     boxes, scores = np.float32([[0, 0, 20, 20], [1, 1, 21, 21]]), np.float32([0.9, 0.6])
     for labels, alerted in (([0, 1], 0), ([1, 0], 1)):
-        defects, crew = models.alertable(Detections(boxes, scores, np.array(labels), models.labels))
+        defects, _, _, crew = models.policies.sort(
+            Detections(boxes, scores, np.array(labels), models.labels)
+        )
         assert (len(defects), len(crew)) == (0, alerted)
 
 

@@ -115,6 +115,22 @@ def test_format_1_opens_whole(tmp_path):
     assert run("report", tmp_path).returncode == 0
 
 
+def test_format_2_opens_whole_with_its_reviews_and_takes_more(tmp_path):
+    """This dump is never edited either."""
+    with closing(sqlite3.connect(tmp_path / "inspection.sqlite")) as database:
+        database.executescript((ROOT / "test/record_format_2.sql").read_text())
+    before = (tmp_path / "inspection.sqlite").read_bytes()
+    write_all_exports(tmp_path)
+    assert (tmp_path / "inspection.sqlite").read_bytes() == before
+    (kept,) = features_in(tmp_path / "alerts.geojson")
+    assert (kept["properties"]["note"], kept["properties"]["tower"]) == ("climb it", "A")
+    record = Record(tmp_path / "inspection.sqlite")
+    record.decide("D2", {"review": "confirmed"})
+    assert [alert.feature() for alert in record.alerts()] == record.features()
+    assert record.decisions()["D1"]["note"] == "climb it" and not record.surveys()
+    assert record.evidence("D1") and record.sample("D1") and len(record.glimpses()) == 2
+
+
 def test_a_foreign_or_newer_file_is_refused_and_left_alone(inspection, tmp_path):
     newer = shutil.copy(inspection / "inspection.sqlite", tmp_path / "newer.sqlite")
     with closing(sqlite3.connect(newer)) as database:

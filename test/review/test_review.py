@@ -152,9 +152,7 @@ def on(tower, number, at, label="flashover"):
     return replace(alert(at, label), number=number, assignment=TowerAssignment(tower))
 
 
-def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(
-    spot_model, tmp_path
-):
+def test_flights_merge_and_the_coverage_of_an_earlier_release_proves_nothing(spot_model, tmp_path):
     towers = [[name, 10, index] for index, name in enumerate("ABCD")]
     flights = {
         "old": ([on("A", 1, 1), on("B", 2, 2), on("C", 3, 3), on("B", 4, 5, "rust")], {}),
@@ -177,11 +175,12 @@ def test_flights_merge_and_a_defect_is_gone_only_where_its_tower_was_seen_well(
             return [" ".join(row[each] for each in columns) for row in csv.DictReader(file)]
 
     assert table("changes.csv", "id", "tower", "change") == [
-        *("1-D1 A persisting", "2-D1 D new", "2-D3 A new", "D2 B gone", "D3 C not_seen_again"),
-        "D4 B not_seen_again",  # This year's model does not know rust.
+        *("1-D1 A persisting", "2-D1 D new", "2-D3 A new", "D2 B not_seen_again"),
+        *("D3 C not_seen_again", "D4 B not_seen_again"),
     ]
     assert table("changes.csv", "also", "earlier")[0] == "two/D2 old/D1"
-    assert table("coverage.csv", "status") == ["defects", "clear", "seen_poorly", "defects"]
+    assert table("coverage.csv", "status") == ["defects", *["seen_poorly"] * 2, "defects"]
+    assert "earlier release" in table("coverage.csv", "reason")[1]
     other_line = record(tmp_path / "other", spot_model, [], "other", towers=[["A", 20, 0]])
     assert "different towers" in run("report", one, other_line, "--out", tmp_path).stderr
     twice = features_in(tmp_path / "alerts.geojson")[0]["properties"]

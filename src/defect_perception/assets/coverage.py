@@ -1,123 +1,137 @@
-"""How well each tower has been seen. One that was missed must never look sound."""
+"""Whether a survey proves that a tower is sound. One that was missed must never look so."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from defect_perception.arrays import Floats, lengths
-from defect_perception.assets.image_quality import ImageQuality
-from defect_perception.assets.towers import SIGHT_M, Towers, is_steep, passes
-from defect_perception.geometry.camera import Camera
-from defect_perception.geometry.geodesy import Geodetic
-from defect_perception.geometry.poses import CameraPose
-from defect_perception.settings import Settings
+from defect_perception.arrays import Floats, lengths, unit
+from defect_perception.assets.frusta import ORIGIN, disc_px
+from defect_perception.assets.string_names import tower_axes
+from defect_perception.assets.survey import MARGIN_M, Survey, SurveyedString
+from defect_perception.assets.tower_list import Tower
+from defect_perception.assets.towers import listed_strings
+from defect_perception.discs import INSULATOR, MISSING_DISC
 
-WELL = "well"
-_TOO_FAR, _NO_HARDWARE, _BRIEFLY = "too far", "no hardware recognised", "too briefly"
-_BADLY_EXPOSED, _BLURRED, _UNREAD = "badly exposed", "blurred", "no string read whole"
-# A tower keeps the best that any frame gave it.
-_RANKS = (_TOO_FAR, _NO_HARDWARE, _BADLY_EXPOSED, _BLURRED, _UNREAD, _BRIEFLY, WELL)
-_DISC_M, _NEAREST_M = 0.255, 4.0
-_MOST_BLUR = 0.075  # Of a disc's width.
-_LONG_ENOUGH_S = 1.0  # A defect must stay this long to be alerted.
-_HEIGHTS_M = np.arange(-80.0, 40.0)  # From the camera: a list does not say how tall a tower is.
-_STRING_IN_DISCS = 7.0
-_PASSED_M, _LEFT_M = 45.0, 30.0  # The latter counts from where it was nearest.
+_TO_FIND_A_STRING = 0.5  # Of the pixels that it takes to read one.
+_TWO_SIDES = math.cos(math.radians(60))  # From nearer directions, one string may hide another.
+_SAME_KIND = 0.35  # In the sine of their slopes.
 
 
-class CoveredFrame(NamedTuple):
-    size: tuple[int, int]
-    time: float
-    is_still: bool
-    qualities: Sequence[ImageQuality]
+class Shortfall(Enum):
+    """Why a tower is not clear. None of these may send a pilot closer to the conductors."""
+
+    # A tower that has no survey keeps the last of these that any frame gave it.
+    TOO_FEW_PIXELS = "too few pixels on a disc"
+    NO_HARDWARE = "no hardware recognised"
+    BADLY_EXPOSED = "badly exposed"
+    BLURRED = "blurred"
+    NOT_READ = "its strings were not read, as the reader was off"
+    UNPROVEN = "seen by an earlier release, which did not read its strings"
+    NOT_PLACED = "its strings could not be placed: they need exact poses from several places"
+
+    UNREAD = "{} of {} strings were not read from end to end"
+    FEWER_STRINGS = "{} strings were found, but it has {}"
+    HEAD_CUT_OFF = "its head was not in view to 3 m beyond the strings"
+    ONE_SIDE = "seen from one side only"
+    UNPLACED_STRING = "a further insulator may be on it"
+    SHORT_STRING = "one disc fewer than its neighbours ({})"
+    DOUBT = "a possible defect ({})"
+
+    @property
+    def is_a_finding(self) -> bool:
+        """It is about what was seen, and so more flying would not mend it."""
+        return self in (Shortfall.SHORT_STRING, Shortfall.DOUBT)
 
 
-class Coverage:
-    def __init__(self, towers: Towers, settings: Settings) -> None:
-        self.towers = towers
-        self.seen: dict[str, str] = {}  # WELL, or why not. Replaced whole, as threads read it.
-        self._settings = settings
-        self._good_times: dict[str, list[float]] = defaultdict(list)
-        self._nearest: dict[str, float] = {}
-        self._has_left: dict[str, bool] = {}
+class Coverage(NamedTuple):
+    shortfalls: dict[Shortfall, str]  # With the words for each. Empty if it was seen well.
+    strings_seen: int = 0
+    strings_read: int = 0
+    checked_for: tuple[str, ...] = ()
 
-    def observe(self, seen: CoveredFrame, camera: Camera, pose: CameraPose) -> None:
-        names, offsets = self.towers.near(pose.place, SIGHT_M)
-        qualities = seen.qualities
-        if not (names and qualities):
-            return
-        focal_px = camera.resized(seen.size).matrix[0, 0]
-        ranges = lengths(offsets).clip(min=_NEAREST_M)
-        for name, offset, range_m in zip(names, offsets, ranges, strict=True):
-            if _is_in_view(offset, camera, pose):
-                fault = self._fault(qualities[0], _DISC_M * focal_px / range_m)
-                # Hardware counts for the tower that it is on, which is settled below.
-                self._note(name, fault or _NO_HARDWARE)
-        for quality in qualities:
-            corners = np.reshape(quality.box, (2, 2))
-            ray = pose.rotation @ camera.rays(corners.mean(axis=0)[None], seen.size)[0]
-            hits = passes(ray, offsets)
-            if quality.is_hardware and any(hits):
-                row = hits.index(True)
-                range_m = ranges[row] / max(math.hypot(*ray[:2]), 0.3)
-                disc_px = min(_DISC_M * focal_px / range_m, np.ptp(corners, axis=0).min())
-                if is_steep(ray):  # Then the distance on the ground says little.
-                    disc_px = min(disc_px, math.dist(*corners) / _STRING_IN_DISCS)
-                self._note(
-                    names[row], self._fault(quality, disc_px) or self._good(names[row], seen)
-                )
-
-    def fly_by(self, place: Geodetic) -> None:
-        names, offsets = self.towers.near(place, SIGHT_M)
-        now = dict(zip(names, lengths(offsets).tolist(), strict=True))
-        self._nearest |= {name: min(m, self._nearest.get(name, m)) for name, m in now.items()}
-        self._has_left = {n: now.get(n, math.inf) > m + _LEFT_M for n, m in self._nearest.items()}
-
-    def passed_but_seen_poorly(self) -> dict[str, bool]:
-        """With whether the aircraft has left each."""
-        return {
-            name: has_left
-            for name, has_left in self._has_left.items()
-            if self.seen.get(name, WELL if self._nearest[name] > _PASSED_M else "") != WELL
-        }
-
-    def restore(self, seen: dict[str, str]) -> None:
-        self.seen = self.seen | {
-            name: better(how, self.seen.get(name)) for name, how in seen.items()
-        }
-
-    def _fault(self, quality: ImageQuality, disc_px: float) -> str:
-        if disc_px * quality.scale < self._settings.least_disc_px:
-            return _TOO_FAR
-        if not quality.is_well_exposed:
-            return _BADLY_EXPOSED
-        if quality.blur_px > _MOST_BLUR * disc_px:
-            return _BLURRED
-        return _UNREAD if quality.is_unread else ""
-
-    def _good(self, name: str, seen: CoveredFrame) -> str:
-        if seen.is_still or self.seen.get(name) == WELL:
-            return WELL
-        times = self._good_times[name]
-        if times and seen.time - times[-1] > _LONG_ENOUGH_S * 1.3:
-            times.clear()
-        times += [seen.time] * (seen.time not in times)
-        is_enough = len(times) >= self._settings.confirm_frames
-        return WELL if is_enough and times[-1] - times[0] >= _LONG_ENOUGH_S else _BRIEFLY
-
-    def _note(self, name: str, how: str) -> None:
-        if (best := better(how, self.seen.get(name))) != self.seen.get(name):
-            self.seen = self.seen | {name: best}
+    @property
+    def needs_more_views(self) -> bool:
+        return not all(each.is_a_finding for each in self.shortfalls)
 
 
-def better(how: str, other: str | None) -> str:
-    return max(how, other or how, key=_RANKS.index)
+def better(one: Shortfall, other: Shortfall | None) -> Shortfall:
+    return max(one, other or one, key=list(Shortfall).index)
 
 
-def _is_in_view(offset: Floats, camera: Camera, pose: CameraPose) -> bool:
-    axis = np.column_stack([np.tile(offset, (len(_HEIGHTS_M), 1)), _HEIGHTS_M]) @ pose.rotation
-    reach = np.outer(axis[:, 2], np.divide(camera.size, 2 * camera.matrix.diagonal()[:2]))
-    return bool((np.abs(axis[:, :2]) < reach).all(axis=1).any())
+def is_read(string: SurveyedString, needed_px: Mapping[str, float]) -> bool:
+    return min(string.read_px) >= needed_px.get(MISSING_DISC, math.inf)
+
+
+def coverage_of(
+    survey: Survey, tower: Tower, needed_px: Mapping[str, float], earlier_strings: int = 0
+) -> Coverage:
+    """`needed_px` has all that the models look for, and how wide a disc must be for each."""
+    strings, found = survey.strings, {}
+
+    def note(shortfall: Shortfall, *facts: object) -> None:
+        found[shortfall] = shortfall.value.format(*facts)
+
+    read = sum(is_read(string, needed_px) for string in strings)
+    least_px = needed_px.get(MISSING_DISC, math.inf)
+    if 0 < max(max(string.read_px) for string in strings) < least_px:
+        note(Shortfall.TOO_FEW_PIXELS)
+    if read < len(strings):
+        note(Shortfall.UNREAD, len(strings) - read, len(strings))
+    if len(strings) < (expected := max(earlier_strings, listed_strings(tower))):
+        note(Shortfall.FEWER_STRINGS, len(strings), expected)
+    head = _head(survey, survey.position_of(tower.latitude, tower.longitude))
+    if (disc_px(survey.frusta, head).max(axis=0) < _TO_FIND_A_STRING * least_px).any():
+        note(Shortfall.HEAD_CUT_OFF)
+    if not _was_seen_from_two_sides(survey, _TO_FIND_A_STRING * least_px):
+        note(Shortfall.ONE_SIDE)
+    if any(doubt.label == INSULATOR for doubt in survey.doubts):
+        note(Shortfall.UNPLACED_STRING)
+    if short := short_strings(survey):
+        note(Shortfall.SHORT_STRING, short[0].name)
+    places = [string.name for string in strings if string.suspect]
+    places += [_nearest(survey, at).name for label, at in survey.doubts if label != INSULATOR]
+    if places:
+        note(Shortfall.DOUBT, places[0] + " and elsewhere" * (len(set(places)) > 1))
+    worst_px = min(min(string.read_px) for string in strings)
+    checked = tuple(name for name, px in needed_px.items() if worst_px >= px)
+    return Coverage(found, len(strings), read, checked)
+
+
+def short_strings(survey: Survey) -> list[SurveyedString]:
+    """A bare cap at a string's end may pass for a fitting, and then only the count tells."""
+    lines = survey.ends[:, 1] - survey.ends[:, 0]
+    slopes = np.abs(lines[:, 2]) / lengths(lines).clip(min=1e-6)
+    short = []
+    for string, slope in zip(survey.strings, slopes, strict=True):
+        is_alike = np.abs(slopes - slope) < _SAME_KIND
+        counts = Counter(
+            x.discs for x, alike in zip(survey.strings, is_alike, strict=True) if alike
+        )
+        if string.discs and counts[string.discs + 1] > counts[string.discs]:
+            short.append(string)
+    return short
+
+
+def _head(survey: Survey, listed_at: Floats) -> Floats:
+    """The places that must have been in view: those around each string, and the tower's body."""
+    steps = np.vstack([np.pad(tower_axes(survey), ((0, 0), (0, 1))), (0, 0, 1)]) * MARGIN_M
+    ends = survey.ends.reshape(-1, 1, 3)
+    body = np.append(listed_at[:2], ends[..., 2].mean())
+    return np.vstack([(ends + np.vstack([steps, -steps])).reshape(-1, 3), body])
+
+
+def _was_seen_from_two_sides(survey: Survey, least_px: float) -> bool:
+    centres = survey.ends.mean(axis=1)
+    for centre, px in zip(centres, disc_px(survey.frusta, centres).T, strict=True):
+        directions = unit(survey.frusta[px >= least_px, ORIGIN] - centre)
+        if (directions @ directions.T).min(initial=1) > _TWO_SIDES:
+            return False
+    return True
+
+
+def _nearest(survey: Survey, position: Floats) -> SurveyedString:
+    return survey.strings[lengths(survey.ends.mean(axis=1) - position).argmin()]

@@ -1,7 +1,7 @@
 """How well a frame shows the hardware in it."""
 
 import math
-from collections.abc import Sequence
+from statistics import median_high, median_low
 from typing import NamedTuple
 
 import cv2
@@ -18,36 +18,26 @@ _DIRECTIONS = np.array([[1, 0], [0, 1], [0.707, 0.707], [0.707, -0.707]], np.flo
 
 
 class ImageQuality(NamedTuple):
-    box: Sequence[float]
-    is_hardware: bool  # Or else the middle of a frame in which none was recognised.
-    is_well_exposed: bool
-    blur_px: float  # Sigma, in the worst direction and the frame's pixels.
-    scale: float  # At most this share of the frame's detail reaches the network.
-    is_unread: bool = False  # The reader saw a string there, and could not read it to its ends.
+    is_well_exposed: bool = True
+    blur_px: float = 0.0  # Sigma, in the worst direction and the frame's pixels.
+    scale: float = 1.0  # At most this share of the frame's detail reaches the network.
 
 
-def image_qualities(picture: Picture, hardware: Detections, scale: float) -> list[ImageQuality]:
-    boxes = hardware.boxes.tolist()
-    # Where it found no string there may be none, as on a pole.
-    unread = [x.unread not in (None, "no_string_found") for x in hardware.all_details]
+def image_quality(picture: Picture, hardware: Detections, scale: float) -> ImageQuality:
+    """That of the likeliest hardware, or else of the middle of the frame."""
     size = np.array(np.tile(picture.size, 2))
-    middle = (size * (0.35, 0.35, 0.65, 0.65)).tolist()
-    across, down = (size[:2] * min(scale, 1.0)).round().astype(int).clip(1)
-    pixels, qualities = picture.bgr(across, down), []
-    for box, is_unread in list(zip(boxes, unread, strict=True))[:_MOST_BOXES] or [(middle, False)]:
+    across, down = (size[:2] * scale).round().astype(int).clip(1)
+    pixels, exposures, blurs = picture.bgr(across, down), [], []
+    for box in hardware.boxes[:_MOST_BOXES].tolist() or [size * (0.35, 0.35, 0.65, 0.65)]:
         x1, y1, x2, y2 = np.add(np.multiply(box, scale), (0, 0, 1, 1)).astype(int)
         patch = pixels[min(y1, down - 1) : y2, min(x1, across - 1) : x2]
         shrink = min(1.0, _PATCH_PX / math.sqrt(patch.size / 3))
         width, height = (max(1, round(side * shrink)) for side in patch.shape[1::-1])
         grey = cv2.cvtColor(resize(patch, width, height), cv2.COLOR_BGR2GRAY)
         low, quarter, high = np.percentile(grey, (2, 25, 98))
-        is_exposed = bool(high > _DARK and quarter < _BURNT and high - low > _FLAT)
-        qualities.append(
-            ImageQuality(
-                box, bool(boxes), is_exposed, _blur(grey) / shrink / scale, scale, is_unread
-            )
-        )
-    return qualities
+        exposures.append(bool(high > _DARK and quarter < _BURNT and high - low > _FLAT))
+        blurs.append(_blur(grey) / shrink / scale)
+    return ImageQuality(median_low(exposures), median_high(blurs), scale)
 
 
 def _blur(grey: Pixels) -> float:

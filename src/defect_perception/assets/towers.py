@@ -1,7 +1,9 @@
 """Which tower, or which span, a place belongs to."""
 
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,11 +12,15 @@ import numpy as np
 from defect_perception.arrays import Floats, lengths
 from defect_perception.assets.tower_list import Tower
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame, on_ellipsoid
+from defect_perception.tables import number, plain_name
 
 UNKNOWN = "unknown"
 REACH_M = 15.0  # From a listed point: the cross-arm, a tension string and the list's own error.
 SIGHT_M = 120.0
 _LONGEST_SPAN_M, _NEIGHBOURS = 1500.0, 12
+_STRING_COUNTS = ("strings", "stringcount", "numberofstrings", "insulatorstrings", "insulators")
+_GROUND_HEIGHTS = tuple(x + m for x in ("elevation", "groundelevation", "ele") for m in ("", "m"))
+_FEET = re.compile(r"(?i)\b(ft|feet)\b")
 
 
 class TowerAssignment(NamedTuple):
@@ -32,6 +38,7 @@ class Towers:
         from scipy.spatial import KDTree  # Slow to import.
 
         self.listed = list(towers)
+        self.by_name = {tower.name: tower for tower in towers}
         latitudes, longitudes = np.array([(x.latitude, x.longitude) for x in towers]).T
         self._tree = KDTree(on_ellipsoid(latitudes, longitudes))
 
@@ -69,6 +76,28 @@ class Towers:
         """The towers that a ray passes, the nearest first."""
         names, offsets = self.near(eye, SIGHT_M)
         return [name for name, hit in zip(names, passes(ray_enu, offsets), strict=True) if hit]
+
+
+def listed_strings(tower: Tower) -> int:
+    """0 if the list does not say."""
+    return round(_listed_number(tower, _STRING_COUNTS) or 0)
+
+
+def foot_height(tower: Tower) -> float | None:
+    """Above the ellipsoid, if the list gives the height of the ground."""
+    if (above_sea := _listed_number(tower, _GROUND_HEIGHTS)) is None:
+        return None
+    from defect_perception.geometry.geoid import geoid_height  # Slow to import.
+
+    return above_sea + geoid_height(tower.latitude, tower.longitude)
+
+
+def _listed_number(tower: Tower, headings: Sequence[str]) -> float | None:
+    for heading, text in tower.about.items():
+        if plain_name(heading) in headings and not _FEET.search(heading):
+            with suppress(ValueError):  # It stays a further column like any other.
+                return number(text)
+    return None
 
 
 def passes(ray_enu: Floats, offsets: Floats) -> list[bool]:

@@ -31,7 +31,7 @@ class _Properties(BaseModel):
     inspection: str = ""
     first_seen: datetime | None = None
     revision: int = 1
-    status: Literal["active", "merged"] = "active"
+    status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: _Id | None = None
     recorded: bool = True
     earlier_flight: bool = False
@@ -64,7 +64,9 @@ class Notice(BaseModel):
     def text(self) -> str:
         """The score gives way first, then the label. The id and the position never do."""
         about = self.properties
-        if about.status != "active":
+        if about.status == "withdrawn":
+            return f"{self.id} withdrawn: other views show none"
+        if about.status == "merged":
             return f"{self.id} is the same as {about.merged_into}"
         place = self.place
         where = f"{place.latitude:.6f},{place.longitude:.6f}" if place else "no position"

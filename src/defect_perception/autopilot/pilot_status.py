@@ -96,7 +96,9 @@ class PilotStatus:
     def _name_towers(self, names: Iterable[str]) -> None:
         new = list(names)
         self._towers_told.update(new)
-        for text in tower_texts(new):
+        unread = self._heard[0].unread_strings if self._heard else {}
+        counted = (f"{x} ({unread[x]} unread)" if x in unread else x for x in new)
+        for text in tower_texts(counted):
             self._texts.add_warning(text, mavlink.MAV_SEVERITY_WARNING)
 
 

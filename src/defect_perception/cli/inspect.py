@@ -89,7 +89,10 @@ def inspect(
         if decided:
             note(f"{kept} of {decided} reviewed alerts are the same, and keep their decisions")
         named = [each[:2] for each in skipped[:_MOST_NAMED]]
-        recorder.finish(finished, len(skipped), unread=named, notes=source.notes)
+        photos = [(x.source, x.place and x.place[:2]) for x in skipped if x.is_a_photo]
+        recorder.finish(
+            finished, len(skipped), unread=named, skipped_photos=photos, notes=source.notes
+        )
         write_all_exports(out)
 
     for text in source.notes:
@@ -110,7 +113,7 @@ def _sum_up(pipeline: Pipeline, skipped: int) -> None:
         note(f"{count} frames could give no positions: {obstacle}")
     if state.warning:
         note(state.warning)
-    if pipeline.towers and not state.coverage:
+    if pipeline.towers and not state.glimpses:
         note("no listed tower was in view: check the poses, and which column is the latitude")
     results.print(f"{state.frames} frames inspected, {skipped} skipped, {len(alerts)} alerts")
 
@@ -136,10 +139,15 @@ def _inspect(
                 try:
                     analysis = job.result()
                 except InputError as error:
-                    yield Skipped(event.source, str(error), getattr(event, "place", None))
+                    yield Skipped(
+                        event.source,
+                        str(error),
+                        getattr(event, "place", None),
+                        isinstance(event, Photo),
+                    )
                     continue
                 cache.add(event, analysis)
-                found, alerts, depth, fault = pipeline.process(event, analysis, None, save_depth)
+                found, alerts, depth, fault, _ = pipeline.process(event, analysis, None, save_depth)
                 recorder.store_soon(alerts)
                 faults.update([fault] if fault else [])
                 if save_depth and depth is not None:

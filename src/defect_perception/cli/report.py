@@ -26,7 +26,8 @@ def report(
     ] = None,
 ) -> None:
     """Write the report, GeoJSON, KML and CSV of an inspection, or of a campaign of several."""
-    from defect_perception.reports.campaigns import compared, merged  # SciPy is slow to import.
+    from defect_perception.reports.campaigns import merged  # SciPy is slow to import.
+    from defect_perception.reports.comparison import compared
 
     now, before = (list(map(record_in, each)) for each in (inspections, against or []))
     if len(now + before) > 1 and not out:

@@ -24,6 +24,7 @@ THRESHOLDS_ONLY = 1.0  # As a `min_score`, it lowers none of the card's threshol
 class CropResult(NamedTuple):
     view: Letterbox
     found: Detections  # In the frame's pixels, and also what is well under the thresholds.
+    depth: DepthMap | None = None  # Of a whole frame, if the graph takes it.
 
 
 class Detector:
@@ -43,8 +44,7 @@ class Detector:
             raise SettingError(f"{model.name} needs depth, which is off; use {card.depth_model}")
         self.depth = depth if card.depth_model else None
         self.resizer: FrameResizer | None = None
-        self._holder: FrameResizer | None = None  # The resizer, if it holds the last frame.
-        self.last_depth: DepthMap | None = None  # Of the last picture, if the graph takes depth.
+        self._held: Letterbox | None = None  # The view of the frame that the resizer holds.
 
     def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
         """In the whole frame: what meets the card's thresholds or, if lower, `min_score`."""
@@ -73,43 +73,44 @@ class Detector:
             picture = DecodedOnce.of(picture)
             self.backend.inputs["image"].fill(PADDING)
             whole.place(self._fitted(picture, whole), self.backend.inputs["image"][0])
-        if self.depth:
-            self.last_depth = self.depth.estimate(picture)
-            self._place_depth([whole], picture.size)
+        depth = self.depth.estimate(picture) if self.depth else None
+        self._place_depth(depth, [whole], picture.size)
         with self.timer.stage("network"):
             outputs = self.backend.run()
         with self.timer.stage("boxes"):
-            return self._look(self._candidates(outputs, min_score), whole)
+            return self._look(self._candidates(outputs, min_score), whole)._replace(depth=depth)
 
     def look_at_crops(
-        self, pixels: Pixels, crops: Sequence[Letterbox], min_score: float
+        self, pixels: Pixels, crops: Sequence[Letterbox], min_score: float, whole: CropResult
     ) -> list[CropResult]:
-        """One run for crops that share the input, from the frame that was looked at last."""
+        """One run for crops that share the input, from the frame whose first look was `whole`."""
+        resizer = self.resizer if whole.view is self._held else None
         self.backend.inputs["image"].fill(PADDING)
         for crop in crops:
-            fitted = self._holder.cut(crop) if self._holder else crop.cut(pixels)
+            fitted = resizer.cut(crop) if resizer else crop.cut(pixels)
             crop.place(fitted, self.backend.inputs["image"][0])
-        if self.depth:
-            self._place_depth(crops, pixels.shape[1::-1])
+        self._place_depth(whole.depth, crops, pixels.shape[1::-1])
         found = self._candidates(self.backend.run(), min_score)
         return [self._look(found[crop.holds(found.boxes)], crop) for crop in crops]
 
     def _fitted(self, picture: DecodedOnce, whole: Letterbox) -> Pixels:
         """Depth and any other detector then start from this small copy."""
-        self._holder = None
         if self.resizer and self.resizer.has_room_for(picture.size):
-            self._holder = self.resizer
+            self._held = whole
             self.resizer.take(picture.bgr(*picture.size))
             return picture.keep(self.resizer.cut(whole))
         return picture.bgr(*whole.fitted)
 
-    def _place_depth(self, crops: Sequence[Letterbox], frame_size: Sequence[int]) -> None:
-        assert self.last_depth is not None
+    def _place_depth(
+        self, depth: DepthMap | None, crops: Sequence[Letterbox], frame_size: Sequence[int]
+    ) -> None:
+        if depth is None:
+            return
         self.backend.inputs["depth"].fill(0)
-        to_map = np.tile(np.divide(self.last_depth.shape[::-1], frame_size), 2)
+        to_map = np.tile(np.divide(depth.shape[::-1], frame_size), 2)
         for crop in crops:
             x1, y1, x2, y2 = np.add(to_map * crop.region, (0, 0, 0.999, 0.999)).astype(int)
-            fitted = resize(self.last_depth[y1:y2, x1:x2], *crop.fitted)
+            fitted = resize(depth[y1:y2, x1:x2], *crop.fitted)
             crop.place(fitted, self.backend.inputs["depth"][0])
 
     def _candidates(self, outputs: Arrays, min_score: float) -> Detections:

@@ -1,10 +1,7 @@
 """The models that the settings name, running together."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 from defect_perception.detections import Detections
 from defect_perception.discs import BROKEN, INSULATOR
@@ -12,8 +9,8 @@ from defect_perception.errors import SettingError
 from defect_perception.frame import Picture
 from defect_perception.inference.backend import Backend
 from defect_perception.inference.backend_choice import open_backend
-from defect_perception.inference.depth import DepthEstimator, DepthMap
-from defect_perception.inference.detector import THRESHOLDS_ONLY, Detector
+from defect_perception.inference.depth import DepthEstimator
+from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult, Detector
 from defect_perception.inference.frame_resizer import FrameResizer, resizer_model
 from defect_perception.inference.model_store import (
     Card,
@@ -23,12 +20,12 @@ from defect_perception.inference.model_store import (
     load_model,
     load_reader,
 )
-from defect_perception.inference.nms import suppress
+from defect_perception.inference.policies import Policies
 from defect_perception.inference.reader.reader import StringReader
-from defect_perception.inference.zoom.scheduler import CropScheduler
+from defect_perception.inference.steps import Steps, finish
 from defect_perception.inference.zoom.zoom import Zoom
 from defect_perception.pictures import DecodedOnce
-from defect_perception.settings import OFF, NodeSettings, Settings
+from defect_perception.settings import OFF, Settings
 from defect_perception.timing import StageTimer
 
 _READERS_THRESHOLD = 0.5
@@ -67,9 +64,7 @@ class Models:
         if not all(card.crew for card in cards[1:]):
             raise SettingError(f"crew_model {settings.crew_model} has no labels for people")
         self.components = tuple(label for card in cards for label in card.components)
-        self._is_alerted = ~np.isin(self.labels, self.components)
-        self._is_crew = np.array([label in card.crew for card in cards for label in card.labels])
-        self._thresholds = np.array([c.thresholds[x] for c in cards for x in c.labels], np.float32)
+        self.policies = Policies(settings, cards, reads_strings=bool(self.reader))
 
         self.depth: DepthEstimator | None = None
         in_step = {card.depth_model for card in cards if card.depth_model}
@@ -87,9 +82,6 @@ class Models:
             log("gpu_frame needs TensorRT; frames are resized on the CPU")
         self.timer: StageTimer = self.main.timer
         self.zoom = Zoom(self.main, self.reader) if settings.zoom != OFF else None
-        self._scheduler = None
-        if self.zoom and isinstance(settings, NodeSettings):
-            self._scheduler = CropScheduler(self.zoom, settings.zoom_share)
 
     @property
     def main(self) -> Detector:
@@ -107,46 +99,32 @@ class Models:
     def loaded(self) -> list[Model[Card]]:
         return [each.model for each in self.runners]
 
-    @property
-    def depth_in_step(self) -> DepthMap | None:
-        """The map of the last picture, if a detector has needed it."""
-        return next((each.last_depth for each in self.detectors if each.depth), None)
-
     def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
-        picture = DecodedOnce.of(picture)
-        if self._scheduler:
-            found = self._scheduler.detect(picture, time.monotonic())
-        else:
-            found = (self.zoom or self.main).detect(picture, min_score)
+        picture = self.zoom.decoded(picture) if self.zoom else DecodedOnce.of(picture)
+        first = self.first_look(picture, min_score)
+        return self.answer(finish(self.look_closer(picture, first, min_score)), first, min_score)
+
+    def first_look(self, picture: Picture, min_score: float) -> list[CropResult]:
+        """That of each detector at the whole frame."""
+        looks = [self.main.look_at_frame(picture, min_score)]
         for other in self.detectors[1:]:
             with self.timer.stage("crew"):
-                found = found.joined(other.detect(picture, min_score))
+                looks.append(other.look_at_frame(picture, min_score))
+        return looks
+
+    def look_closer(
+        self, picture: Picture, first: list[CropResult], min_score: float
+    ) -> Steps[Detections]:
+        if not self.zoom:
+            return first[0].found
+        return (yield from self.zoom.steps(picture, first[0], min_score))
+
+    def answer(self, found: Detections, first: list[CropResult], min_score: float) -> Detections:
+        """What the main detector has `found`, calibrated and with what the others saw."""
+        found = self.main.answer(found, min_score)
+        for other, look in zip(self.detectors[1:], first[1:], strict=True):
+            found = found.joined(other.answer(look.found, min_score))
         return found
-
-    @property
-    def looks_closely(self) -> bool:
-        return self._scheduler.keeps_up if self._scheduler else self.zoom is not None
-
-    def look_closer(self) -> None:
-        """Live, once the frame has been answered."""
-        if self._scheduler:
-            self._scheduler.look_closer(time.monotonic())
-
-    def hardware(self, detections: Detections) -> Detections:
-        is_hardware = (~self._is_alerted & ~self._is_crew)[detections.labels]
-        return detections[is_hardware & (detections.scores >= self._thresholds[detections.labels])]
-
-    def alertable(self, detections: Detections) -> tuple[Detections, Detections]:
-        """The defects, and what is amiss with the crew: over their thresholds, and no components.
-
-        A spot that was given two labels counts once.
-        """
-        sure = detections[detections.scores >= self._thresholds[detections.labels]]
-        defects = sure[(self._is_alerted & ~self._is_crew)[sure.labels]]
-        # A helmet that scores higher overrules a bare head in the same place.
-        suppression = self.main.model.card.suppression
-        crew = suppress(sure[self._is_crew[sure.labels]], suppression, any_label=True)
-        return suppress(defects, suppression, any_label=True), crew[self._is_alerted[crew.labels]]
 
     def close(self) -> None:
         for each in (*self.runners, self.main.resizer):

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from defect_perception.arrays import Floats
+from defect_perception.assets.survey import SurveyedString
 from defect_perception.assets.towers import TowerAssignment
 from defect_perception.detections import Detections
 from defect_perception.discs import Damage
@@ -12,6 +13,7 @@ from defect_perception.frame import Picture
 from defect_perception.geometry.fusion import Located, error_radii
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
+from defect_perception.inspection.observation import SeenFrom
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,22 @@ class Geotag:
     in_world: Located
     size_m: float
     method: str = TRIANGULATED
+
+
+class OnString(NamedTuple):
+    number: int  # By which the surveys know the string.
+    disc: int  # From 1 at the tower's end.
+    discs: int = 0  # Of a rod it stays 0, and then `disc` only tells defects apart.
+    name: str = ""
+    tower: str = ""
+
+    def on(self, string: SurveyedString, tower: str) -> "OnString":
+        disc = min(self.disc, len(string.read_px))
+        return OnString(self.number, disc, string.discs, string.name, tower)
+
+    def properties(self) -> dict[str, object]:
+        counted = {"disc": self.disc, "discs": self.discs} if self.discs else {}
+        return {"string": self.name, **counted} if self.name else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +55,14 @@ class Alert:
     box: list[float]  # and where.
     first_seen: float | None
     revision: int = 1
-    status: Literal["active", "merged"] = "active"
+    status: Literal["active", "merged", "withdrawn"] = "active"
     merged_into: str | None = None
     may_repeat: str | None = None  # An earlier alert that may be of the same defect.
     kind: Literal["defect", "crew"] = "defect"
     assignment: TowerAssignment | None = None  # Given a list of towers.
     damage: Damage | None = None  # Of a broken insulator, if its string was read.
+    on_string: OnString | None = None
+    seen_from: SeenFrom | None = None
     recorded: bool = True
     is_old: bool = False  # From before a reboot, and only repeated for the map.
     is_news: bool = True  # False where only the views, the score or the evidence have improved.
@@ -77,6 +97,11 @@ class Alert:
                 properties["above_takeoff_m"] = round(height, 2)
         if self.assignment:
             properties |= self.assignment.properties()
+        if self.on_string:
+            properties |= self.on_string.properties()
+        if camera := self.seen_from:
+            bearing = [] if camera.bearing_deg is None else [round(camera.bearing_deg, 1)]
+            properties["seen_from"] = [round(camera[0], 7), round(camera[1], 7), *bearing]
         properties |= {
             "method": geotag.method if geotag else "none",
             "views": self.views,
@@ -106,6 +131,8 @@ def summary(feature: dict[str, Any]) -> str:
         longitude, latitude = feature["geometry"]["coordinates"][:2]
         where = f"{latitude:.6f}, {longitude:.6f} within {about['error_m']} m"
     where += f", tower {about['tower']}" if "tower" in about else ""
+    where += f", {about['string']}" if "string" in about else ""
+    where += f", disc {about['disc']} of {about['discs']}" if "disc" in about else ""
     where += f", perhaps {about['may_repeat']} again" if "may_repeat" in about else ""
     revised = f" (revision {about['revision']})" if about["revision"] > 1 else ""
     what = about["label"] + (f" ({about['damage']})" if "damage" in about else "")

@@ -8,12 +8,13 @@ import numpy as np
 
 from defect_perception.arrays import Floats, dots, lengths
 from defect_perception.geometry.triangulation import MAX_RANGE_M, MIN_RANGE_M, View
+from defect_perception.inspection.cadence import Cadence
 from defect_perception.inspection.observation import Observation
 from defect_perception.inspection.track import Track
 
 _LOG_SIZE_SIGMA = 0.45
 _SHARE_OF_BOX = 0.2
-_TURN_DRIFT, _MOST_TURN_DRIFT = math.radians(0.3), math.radians(1.0)  # A second, and in all.
+_TURN_DRIFT = math.radians(0.3)  # A second.
 _INVERSE_RANGE_SIGMA = 0.07
 _LONGEST_IMAGE_GAP_S = 2.0
 _SAME_PHOTO_SHARE = 0.02
@@ -25,7 +26,7 @@ class RayFit(NamedTuple):
     variance: Floats  # and how sure it would be.
 
 
-def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> RayFit:
+def fit_rays(tracks: Sequence[Track], views: Sequence[View], cadence: Cadence) -> RayFit:
     """Slides each track's point along its last ray to where it best meets each new ray.
 
     This follows a point through any motion of the aircraft, before its range is known.
@@ -37,7 +38,7 @@ def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> 
     new_sizes, new_sigmas = np.array([(view.angular_size, view.angle_sigma) for view in views]).T
     now = views[0]
 
-    drift = np.minimum((now.time - times) * _TURN_DRIFT, _MOST_TURN_DRIFT)
+    drift = np.minimum((now.time - times) * _TURN_DRIFT, cadence.most_turn_drift)
     noise = sigmas**2 + drift**2 + (_SHARE_OF_BOX * sizes) ** 2
     noise += (jitters**2 + now.position_sigma**2) * prior[:, 0] ** 2
     noise = noise[:, None] + new_sigmas**2
@@ -49,7 +50,7 @@ def fit_rays(tracks: Sequence[Track], views: Sequence[View], is_still: bool) -> 
     mixed = dots(rays, baselines)[:, None] - ray_along * baseline_along
     variance = 1 / (baseline_across / noise + 1 / prior_variance)
     inverse_range = variance * (prior / prior_variance - mixed / noise)
-    inverse_range = inverse_range.clip(is_still / MAX_RANGE_M, 1 / MIN_RANGE_M)
+    inverse_range = inverse_range.clip(cadence.stands_alone / MAX_RANGE_M, 1 / MIN_RANGE_M)
 
     range_ratio = lengths(rays[:, None] + inverse_range[..., None] * baselines[:, None]).clip(
         min=1e-6
@@ -69,7 +70,7 @@ def fit_in_image(tracks: Sequence[Track], seen: Observation) -> Floats:
     sizes, new_sizes = (
         np.sqrt((b[:, 2] - b[:, 0]) * (b[:, 3] - b[:, 1])) for b in (boxes, new_boxes)
     )
-    if seen.is_still:
+    if seen.cadence.stands_alone:
         # Stills may show anything. Only the very same box in the next one is the same defect.
         follows = np.array([track.last_index == seen.index - 1 for track in tracks])
         moved = np.abs(boxes[:, None] - new_boxes).max(axis=2) / (

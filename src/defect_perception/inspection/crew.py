@@ -35,7 +35,7 @@ class CrewWatch:
         self._restored[alert.label] = alert.first_seen
 
     def observe(self, seen: Observation, inspection: str) -> list[Alert]:
-        unsafe, before, alerts = seen.context.crew, self._before, []
+        unsafe, before, alerts = seen.context.people_at_risk, self._before, []
         self._before = unsafe
         best = {
             label: (score, box) for label, score, box in reversed(unsafe.rows() if unsafe else [])
@@ -57,7 +57,7 @@ class CrewWatch:
             else:
                 waited = seen.time - self._alerted_at.get(label, -math.inf)
                 is_due = waited >= self._settings.crew_repeat_s
-            if is_due and (is_confirmed or seen.is_still):
+            if is_due and (is_confirmed or seen.cadence.stands_alone):
                 self._alerted_at[label] = seen.time
                 alerts.append(
                     Alert(
@@ -66,7 +66,7 @@ class CrewWatch:
                         label=label,
                         severity=self._settings.severity_of(label),
                         score=score,
-                        views=1 if seen.is_still else needed,
+                        views=needed if is_confirmed else 1,
                         geotag=None,
                         source=seen.source,
                         box=box,

@@ -8,11 +8,12 @@ from itertools import product
 from typing import NamedTuple
 
 from defect_perception.arrays import Floats, lengths
+from defect_perception.assets.strings.keyframes import Finding
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import TRIANGULATED, Estimate, View
-from defect_perception.inspection.alert import Alert
-from defect_perception.inspection.track import Sighting, Track
+from defect_perception.inspection.alert import Alert, OnString
+from defect_perception.inspection.track import Sighting, Track, finding_of
 
 _CELL_M = 40.0
 _GATE = 14.0  # Chi-squared with 3 degrees of freedom passes this 3 times in 1,000.
@@ -31,6 +32,16 @@ class Defect:
     dropped_views: int = 0
     located: Located | None = None
     may_repeat: str | None = None  # The id of a mapped defect that it may be, while unlocated.
+    on_string: OnString | None = None
+
+    @property
+    def finding(self) -> Finding | None:
+        return finding_of(mark for track in self.tracks for mark in track.marks)
+
+    @property
+    def views(self) -> int:
+        tracked = self.dropped_views + sum(track.hits for track in self.tracks)
+        return max(tracked, len(finding.marks) if (finding := self.finding) else 0)
 
     @property
     def label(self) -> str:
@@ -73,13 +84,15 @@ class DefectMap:
             return None
         track = Track(-1, 0, -math.inf, alert.first_seen)
         track.hits = alert.views
-        track.best = Sighting(alert.score, alert.source, alert.box, damage=alert.damage)
+        track.best = Sighting(
+            alert.score, alert.source, alert.box, damage=alert.damage, seen_from=alert.seen_from
+        )
         track.votes[alert.label] = alert.score * alert.views
         if geotag := alert.geotag:
             position, covariance = geotag.in_world
             track.triangulated = Estimate.known(position, covariance, geotag.size_m, geotag.method)
         defect = Defect(alert.number, alert.first_seen, track.best, [track])
-        defect.may_repeat = alert.may_repeat
+        defect.may_repeat, defect.on_string = alert.may_repeat, alert.on_string
         self.relocate(defect)
         return defect
 
@@ -113,7 +126,7 @@ class DefectMap:
             for defect, located in self._near(corrected(estimate, self._heading)):
                 if track not in defect.tracks:
                     costs.append((self._cost(track, estimate, defect, located), defect))
-        if not track.in_still:
+        if not track.cadence.stands_alone:
             costs += [(self._cost_unlocated(track, defect), defect) for defect in self._unlocated]
         fitting = [(c, defect) for c, defect in costs if c < _GATE and defect.label == track.label]
         return min(fitting, key=lambda entry: entry[0])[1] if fitting else None
@@ -135,7 +148,7 @@ class DefectMap:
     def in_line_with(self, track: Track) -> InLine | None:
         """The mapped defect that a track without parallax, as in a hover, most likely shows."""
         view = track.last_view
-        if track.estimate or track.in_still or view is None:
+        if track.estimate or track.cadence.stands_alone or view is None:
             return None
         misses = {
             defect: _miss_in_sigmas(view, located, defect.estimates[0].size_m, self._heading)
@@ -174,7 +187,7 @@ class DefectMap:
         then, now = other.last_view, track.last_view
         if (
             not (then and now)
-            or other.in_still
+            or other.cadence.stands_alone
             or track in defect.tracks
             or track.was_seen_beside(other)
         ):

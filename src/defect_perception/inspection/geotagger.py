@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from defect_perception.assets.coverage import Coverage, CoveredFrame
 from defect_perception.assets.tower_list import read_towers
 from defect_perception.assets.towers import Towers
 from defect_perception.calibration.lens_file import calibration_in
@@ -28,9 +27,12 @@ from defect_perception.geometry.poses import (
     PoseHistory,
     is_on_earth,
 )
+from defect_perception.inference.policies import Policies
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
+from defect_perception.inspection.cadence import MATCHED_STILLS, STILLS, STREAM
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
+from defect_perception.inspection.surveying import Surveying
 from defect_perception.inspection.utc_clock import UtcClock
 from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import grey_copy
@@ -40,7 +42,7 @@ STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a p
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
-_LAG_OF_A_STILL = 5  # As a multiple of `most_lag_s`: a large photo is slow to download.
+_FIX_HOLDS_S = 3.0  # For where a frame without a pose was taken.
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
 _SUSPECT_SIGMA_M = 3.0
@@ -49,7 +51,9 @@ _PATH_STEP_M = 2.0
 
 
 class Geotagger:
-    def __init__(self, settings: Settings, live: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, live: bool = False, policies: Policies | None = None
+    ) -> None:
         self.poses = PoseHistory(settings)
         self.calibrated = calibration_in(settings)
         self.lens = Lens(self.calibrated)
@@ -57,8 +61,9 @@ class Geotagger:
         self.clock = UtcClock()
         assets = Path(settings.assets).expanduser()
         towers = Towers(read_towers(assets)) if settings.assets else None
-        self.coverage = Coverage(towers, settings) if towers else None
-        self.alerting = Alerting(settings, towers)
+        policies = policies or Policies(settings)
+        self.alerting = Alerting(settings, policies, towers)
+        self.surveying = Surveying(self.alerting, policies, settings.gps_error_m)
         self.obstacle: Obstacle | None = None  # Why the last frame could give no positions, if so.
         self.obstacles: Counter[str] = Counter()
         self.frames = 0
@@ -69,6 +74,7 @@ class Geotagger:
         self._time, self._checked_at = 0.0, -math.inf
         self._is_live, self._arrived_at = live, time.monotonic()
         self._last_stamp: float | None = None
+        self._last_fix: Fix | None = None
 
     @property
     def doubt(self) -> str:
@@ -81,6 +87,7 @@ class Geotagger:
         """May be called from another thread."""
         if isinstance(sample, Fix) and is_on_earth(sample.place):
             self._visit(sample.place)
+            self._last_fix = sample
         self.poses.add(sample)
 
     def add_frame(
@@ -96,9 +103,11 @@ class Geotagger:
             self.alerting.heading.forget()
         alone = abs(step) > STILL_GAP_S
         if self._waiting and not alone:
-            self._waiting[-1].is_still = False
-        seen = self._observation(frame, defects, step if step > 0 else since_last)
-        seen.is_still, seen.context = alone, context
+            self._waiting[-1].cadence = STREAM
+        seen = self._observation(frame, defects, context, step if step > 0 else since_last)
+        seen.cadence = STILLS if alone else STREAM
+        if (fix := self._last_fix) and abs(fix.stamp - (frame.stamp or math.inf)) < _FIX_HOLDS_S:
+            seen.place = fix.place
         seen.has_stale_stamp = step == 0
         if frame.stamp and frame.fix_stamp:
             seen.lag_s = frame.fix_stamp - frame.stamp - max(self._settings.time_offset_s, 0)
@@ -116,12 +125,14 @@ class Geotagger:
         camera: Camera | None,
         pose: CameraPose | Obstacle,
         context: Context = NO_CONTEXT,
+        place: Geodetic | None = None,
     ) -> list[Alert]:
-        """A photo that brings its own pose."""
+        """A photo that brings its own pose, or perhaps only its `place`."""
         step = abs(self._step_to(frame.stamp))
-        seen = self._observation(frame, defects, max(step, _NOMINAL_FRAME_S))
-        seen.is_still, seen.context = True, context
+        seen = self._observation(frame, defects, context, max(step, _NOMINAL_FRAME_S))
+        seen.cadence, seen.place = STILLS, place
         if isinstance(pose, CameraPose):
+            seen.cadence = MATCHED_STILLS if pose.block else STILLS
             self._visit(pose.place)
         if self.calibrated:
             own = self.lens.at(None, seen.size)
@@ -141,11 +152,12 @@ class Geotagger:
         alerts = []
         while self._waiting:
             alerts += self._release()
-        return alerts + self.alerting.conclude(end_tracks)
+        alerts += self.alerting.conclude(end_tracks)
+        return alerts + self.surveying.sum_up(is_last=end_tracks)
 
     def _visit(self, place: Geodetic) -> None:
         world = self.alerting.world = self.alerting.world or WorldFrame(place)
-        position, self.alerting.last_place = world.position_of(place), place
+        position = world.position_of(place)
         if math.dist(position, self._path_end) >= _PATH_STEP_M:
             self.path.append(place)
             self._path_end = position
@@ -154,20 +166,23 @@ class Geotagger:
         last, self._last_stamp = self._last_stamp, stamp
         return 2 * STILL_GAP_S if stamp is None or last is None else stamp - last
 
-    def _observation(self, frame: Frame, defects: Detections, step: float) -> Observation:
+    def _observation(
+        self, frame: Frame, defects: Detections, context: Context, step: float
+    ) -> Observation:
         self._time += step
         self.frames += 1
         utc = self.clock.utc_of(frame.stamp) if frame.stamp_is_utc else None
         size, source = frame.picture.size, frame.source
         seen = Observation(defects, size, source, frame.stamp, utc, self.frames, self._time)
         held = sum(waiting.picture is not None for waiting in self._waiting)
-        if len(defects) and held < _MOST_WAITING_PICTURES:
+        seen.context = context
+        if (defects or context.near_misses) and held < _MOST_WAITING_PICTURES:
             seen.picture = frame.picture
         return seen
 
     def _is_due(self, seen: Observation) -> bool:
         waited = self._time - seen.time
-        if seen.is_still and not waited:
+        if seen.cadence.stands_alone and not waited:
             return False  # Only the next frame can tell whether this one stands alone.
         if waited > _POSE_PATIENCE_S or not (seen.stamp and self.poses.is_in_use):
             return True
@@ -183,7 +198,7 @@ class Geotagger:
         if seen.has_stale_stamp:
             return Obstacle(Reason.REPEATED_STAMP)
         # A clock that is behind would find poses, but from further back along the line.
-        if seen.lag_s > self._settings.most_lag_s * (_LAG_OF_A_STILL if seen.is_still else 1):
+        if seen.lag_s > self._settings.most_lag_s * seen.cadence.lag_allowed:
             return Obstacle(Reason.LATE_STAMP)
         return self.poses.at(seen.stamp)
 
@@ -193,6 +208,7 @@ class Geotagger:
         world, alerts = self.alerting.world, []
         if isinstance(pose, Obstacle):
             return self._unplaced(seen, pose)
+        seen.place = pose.place
         if isinstance(camera, Obstacle):
             return self._unplaced(seen, camera)
         if seen.grey is not None and world:
@@ -207,13 +223,8 @@ class Geotagger:
         if self.consistency.is_suspect:
             sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
             pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))
-        if len(seen.defects) and world:
-            seen.cast_rays(camera, pose, world, self._settings.gps_error_m)
-        if self.coverage:
-            covered = CoveredFrame(seen.size, seen.time, seen.is_still, seen.context.qualities)
-            self.coverage.observe(covered, camera, pose)
         self.obstacle = None
-        return self.alerting.observe(seen)
+        return self.surveying.observe(seen, camera, pose) if world else self.alerting.observe(seen)
 
     def _unplaced(self, seen: Observation, obstacle: Obstacle) -> list[Alert]:
         self.obstacle = obstacle

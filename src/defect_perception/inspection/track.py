@@ -1,13 +1,15 @@
 """One defect, followed from frame to frame."""
 
 from bisect import insort
-from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from defect_perception.arrays import Floats
+from defect_perception.assets.strings.keyframes import Finding, Mark, Verdict
 from defect_perception.detections import Detections
 from defect_perception.discs import Damage
 from defect_perception.frame import Picture
@@ -18,17 +20,23 @@ from defect_perception.geometry.triangulation import (
     has_ample_parallax,
     triangulate,
 )
+from defect_perception.inference.policies import Policies
+from defect_perception.inspection.cadence import STREAM
 from defect_perception.inspection.metric_depth import MetricDepth
-from defect_perception.inspection.observation import Observation
+from defect_perception.inspection.observation import Observation, SeenFrom
 
 _MOST_VIEWS, _WELL_FOUNDED_VIEWS = 40, 8
 _NEW_VIEW_COSINE = np.cos(np.radians(0.1))
 _STEADY_S, _STEADY_SHARE = 0.95, 0.6
 _AWAITING_DEPTH, _MOST_RANGES = 150, 9  # Sightings: a slow model takes seconds.
-_SURE_SCORE, _LIKELY_SCORE = 0.75, 0.6
+_LIKELY_SCORE, _MOST_MARKS = 0.6, 400
 _DOUBTFUL_S = 2.0  # How long one that is never likely must stay.
 _RESOLVE_AT_GROWTH = 1.5
 _PRIOR_INVERSE_RANGE, _PRIOR_INVERSE_RANGE_SIGMA = 1 / 15, 1 / 10  # In 1 / m.
+
+
+class Stage(Enum):
+    TENTATIVE, CONFIRMED, ALERTED = range(3)
 
 
 class Sighting(NamedTuple):
@@ -38,6 +46,7 @@ class Sighting(NamedTuple):
     beside: Detections | None = None  # All that its frame showed.
     is_pictured: bool = True  # False if its frame could not be kept.
     damage: Damage | None = None
+    seen_from: SeenFrom | None = None
 
     @property
     def worth(self) -> tuple[bool, float]:
@@ -52,7 +61,8 @@ class Track:
         self.first_seen = utc
         self._frames = 0  # Bit n says that frame first_index + n showed it.
         self.hits = 0
-        self.in_still = False
+        self.stage, self.cadence = Stage.TENTATIVE, STREAM
+        self.marks: list[Mark] = []  # Its sightings in the map of strings, during a visit.
         self.is_steady = False  # Stays true once it has been.
         self.sure_hits, self._top_score = 0, 0.0
         self._recent: deque[tuple[float, int]] = deque()  # Time and frame of the last sightings.
@@ -83,7 +93,19 @@ class Track:
         """The maps of one scene err alike, so the middle one stands for all, with its own error."""
         return self.triangulated or (self._ranged[len(self._ranged) // 2] if self._ranged else None)
 
-    def add(self, seen: Observation, row: int) -> None:
+    @property
+    def finding(self) -> Finding | None:
+        return finding_of(self.marks)
+
+    def is_confirmed(self, needed: int) -> bool:
+        """By the other views of its disc if they are clear, and otherwise by its own frames."""
+        if (finding := self.finding) and finding.verdict is not Verdict.IN_DOUBT:
+            return finding.verdict is Verdict.SURE
+        return (
+            self.cadence.stands_alone or (self.hits if self.is_steady else self.sure_hits) >= needed
+        )
+
+    def add(self, seen: Observation, row: int, policies: Policies) -> None:
         box, score = seen.defects.boxes[row].astype(float), float(seen.defects.scores[row])
         if self.hits:
             moved = box - self.box
@@ -91,18 +113,22 @@ class Track:
             self.velocity = velocity if self.hits == 1 else (self.velocity + velocity) / 2
         self.hits += 1
         self.box, self.last_index, self.last_time = box, seen.index, seen.time
-        self.in_still = seen.is_still
+        self.cadence = seen.cadence
+        label = seen.defects.names[seen.defects.labels[row]]
         damage = seen.defects.all_details[row].damage
-        # Two strings that line up for a moment look just like one with a gap, so a gap must stay.
-        self.sure_hits += score >= _SURE_SCORE and damage != "missing_disc"
+        self.sure_hits += score >= policies.of(label, damage).sure_score
+        if row in seen.marks and len(self.marks) < _MOST_MARKS:
+            self.marks.append(seen.marks[row])
         self._top_score = max(self._top_score, score)
         self.is_steady = self.is_steady or self._has_stayed(seen)
-        self.votes[seen.defects.names[seen.defects.labels[row]]] += score
+        self.votes[label] += score
         self._frames |= 1 << (seen.index - self.first_index)
-        beside, is_pictured = seen.context.everything, seen.picture is not None
-        sighting = Sighting(score, seen.source, box.tolist(), beside, is_pictured, damage)
-        if sighting.worth > self.best.worth:
-            self.best, self.picture = sighting, seen.picture
+        if (is_pictured := seen.picture is not None, score) > self.best.worth:
+            about = seen.everything, is_pictured, damage, seen.seen_from(row)
+            self.best, self.picture = (
+                Sighting(score, seen.source, box.tolist(), *about),
+                seen.picture,
+            )
         if seen.views:
             self._add_view(seen.views[row])
         if seen.views and not self.triangulated:
@@ -127,10 +153,12 @@ class Track:
         has_new_range, self._has_new_range = self._has_new_range, False
         new_views = self._views_seen - self._views_solved
         due = new_views >= min((_RESOLVE_AT_GROWTH - 1) * self._views_solved, _MOST_VIEWS / 2)
-        if self._is_settled or not (new_views and (final or due or self.in_still)):
+        if self._is_settled or not (new_views and (final or due)):
             return has_new_range
         self._views_solved = self._views_seen
-        estimate = triangulate(self._views)
+        # A faint gap has been in more photos than its track has.
+        finding = self.finding if self.cadence.stands_alone else None
+        estimate = triangulate([mark.view for mark in finding.marks] if finding else self._views)
         # A well-founded position survives later views that disagree, as after a GPS jump.
         if estimate or self._estimate_views < _WELL_FOUNDED_VIEWS:
             self.triangulated, self._estimate_views = estimate, len(self._views) * bool(estimate)
@@ -145,10 +173,11 @@ class Track:
         self._unranged.clear()
 
     def was_seen_beside(self, other: "Track") -> bool:
-        """Among many frames, one or two with both are a doubled box and no proof."""
+        if (own := self.finding) and (theirs := other.finding):
+            return own is not theirs
         first, second = sorted((self, other), key=lambda track: track.first_index)
         shared = (first._frames >> (second.first_index - first.first_index)) & second._frames
-        return shared.bit_count() >= (1 if self.in_still else 3)
+        return shared.bit_count() >= self.cadence.frames_side_by_side
 
     def drop_picture(self) -> None:
         """Frees the frame. The next sighting becomes the best."""
@@ -185,3 +214,9 @@ class Track:
             gaps = np.square(rays[2:] - rays[:-2]).sum(axis=1)
             for index in sorted(2 * np.argsort(gaps[::2])[: _MOST_VIEWS // 4] + 1, reverse=True):
                 del self._views[index]
+
+
+def finding_of(marks: Iterable[Mark]) -> Finding | None:
+    """That of most of them. None if most are on no mapped string."""
+    votes = Counter(mark.finding for mark in marks)
+    return max(votes, key=lambda each: (votes[each], bool(each)), default=None)

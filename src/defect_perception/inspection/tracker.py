@@ -5,22 +5,23 @@ import itertools
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from defect_perception.inference.policies import Policies
 from defect_perception.inspection.association import fit_in_image, fit_rays
 from defect_perception.inspection.observation import Observation
 from defect_perception.inspection.track import Track
 
 _GATE = 12.0
-_OTHER_LABEL = 5.0
 _AGAINST_THE_POSES = 6.0  # Following a box in the image alone, where the poses say otherwise.
 _JUST_SEEN_FRAMES = 2
 _MOST_TRACKS = 300
 
 # How long a track outlives its last sighting.
-_GLIMPSED_S, _SEEN_S, _UNLOCATED_S, _STILL_S = 1.0, 3.0, 10.0, 300.0
+_GLIMPSED_S, _SEEN_S, _UNLOCATED_S = 1.0, 3.0, 10.0
 
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, policies: Policies) -> None:
+        self._policies = policies
         self.tracks: list[Track] = []
         self._ids = itertools.count()
 
@@ -32,7 +33,7 @@ class Tracker:
             if (track := continued.get(row)) is None:
                 track = Track(next(self._ids), seen.index, seen.time, seen.utc)
                 self.tracks.append(track)
-            track.add(seen, row)
+            track.add(seen, row, self._policies)
             touched.append(track)
         return touched
 
@@ -53,15 +54,20 @@ class Tracker:
         cost = fit_in_image(tracks, seen)
         by_rays = None
         if posed and seen.views:
-            by_rays = fit_rays([tracks[row] for row in posed], seen.views, seen.is_still)
+            by_rays = fit_rays([tracks[row] for row in posed], seen.views, seen.cadence)
             # Wrong poses must cost a defect its position, not its alert.
             just_seen = [seen.index - tracks[row].last_index <= _JUST_SEEN_FRAMES for row in posed]
             penalty = np.where(just_seen, _AGAINST_THE_POSES, np.inf)[:, None]
             cost[posed] = np.minimum(by_rays.cost, cost[posed] + penalty)
         labels = np.array([seen.defects.names.index(track.label) for track in tracks])
-        cost += (labels[:, None] != seen.defects.labels) * (
-            _GATE if seen.is_still else _OTHER_LABEL
-        )
+        cost[labels[:, None] != seen.defects.labels] += seen.cadence.cost_of_another_label
+        if seen.cadence.stands_alone:  # Then the map of strings knows better than two rays do.
+            findings = [track.finding for track in tracks]
+            for (row, own), (column, mark) in itertools.product(
+                enumerate(findings), seen.marks.items()
+            ):
+                if own and mark.finding:
+                    cost[row, column] = 0 if own is mark.finding else _GATE
 
         matches = {}
         for row, column in zip(*linear_sum_assignment(np.fmin(cost, _GATE)), strict=True):
@@ -78,8 +84,8 @@ class Tracker:
 
 
 def _lifetime(track: Track, index: int) -> float:
-    if track.in_still:
-        return _STILL_S
+    if fixed_s := track.cadence.track_outlives_s:
+        return fixed_s
     if track.hits < 3 and index - track.last_index > _JUST_SEEN_FRAMES:  # A camera may be slow.
         return _GLIMPSED_S
     return _UNLOCATED_S if track.last_view and not track.triangulated else _SEEN_S

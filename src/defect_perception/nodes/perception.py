@@ -146,7 +146,7 @@ class PerceptionNode(Node):
         result = pipeline.process(frame, on_detections=publish)
         self._recorder.submit(result.alerts)
         self._overlay.offer(header, frame.picture, result.detections)
-        if self._depth:
+        if self._depth and result.is_inspected:  # A map gives ranges to its own frame's boxes.
             self._depth.offer(header, frame, result.depth)
 
     def _report(self) -> None:

@@ -70,9 +70,11 @@ def verdict(
     return found
 
 
-def condition_of(found: Verdict, poor: dict[str, bool]) -> InspectionStatus:
+def condition_of(found: Verdict, poor: dict[str, tuple[bool, int]]) -> InspectionStatus:
+    latest = list(poor.items())[-_MOST_TOWERS:]
     return InspectionStatus(
         is_detecting=found.is_detecting,
         problem=found.for_the_pilot,
-        seen_poorly=dict(list(poor.items())[-_MOST_TOWERS:]),
+        seen_poorly={name: is_left for name, (is_left, _) in latest},
+        unread_strings={name: unread for name, (_, unread) in latest if unread},
     )

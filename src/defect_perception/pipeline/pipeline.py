@@ -1,13 +1,14 @@
 """The one pipeline behind the node, bags, photos and video."""
 
-import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from defect_perception.arrays import Floats
-from defect_perception.assets.image_quality import ImageQuality, image_qualities
+from defect_perception.assets.coverage import Shortfall
+from defect_perception.assets.image_quality import ImageQuality, image_quality
+from defect_perception.assets.passes import Passes
+from defect_perception.assets.survey import Survey
 from defect_perception.assets.tower_list import Tower
 from defect_perception.detections import Detections
 from defect_perception.errors import UserError
@@ -18,18 +19,19 @@ from defect_perception.geometry.lens import FieldOfView
 from defect_perception.geometry.poses import CameraPose, GpsTime
 from defect_perception.geometry.readings import Reading
 from defect_perception.inference.depth import DepthMap
-from defect_perception.inference.detector import THRESHOLDS_ONLY
-from defect_perception.inference.letterbox import Letterbox
+from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult
 from defect_perception.inference.models import Models
+from defect_perception.inference.nms import HAS_A_VOTE
+from defect_perception.inference.steps import Steps, finish
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.inspection.metric_depth import DepthScaler, MetricDepth
 from defect_perception.inspection.observation import Context
 from defect_perception.obstacles import Obstacle, Reason
 from defect_perception.pictures import DecodedOnce
-from defect_perception.settings import Settings
+from defect_perception.pipeline.live_zoom import LiveZoom, Told, depth_in
+from defect_perception.settings import NodeSettings, Settings
 
-_QUALITY_EVERY_S = 0.2
 _NO_TAGS = Obstacle(Reason.NO_TAGS)
 
 
@@ -49,7 +51,8 @@ class Analysis(NamedTuple):
     """What a frame's pixels say, whatever the frames before it were."""
 
     found: Detections
-    qualities: Sequence[ImageQuality] = ()
+    quality: ImageQuality | None = None  # If the frame may count towards `clear`.
+    near_misses: Detections | None = None
     depth: DepthMap | None = None  # If a detector has needed it.
 
 
@@ -58,6 +61,7 @@ class FrameResult(NamedTuple):
     alerts: list[Alert]  # With the revisions that are now due.
     depth: DepthMap | None = None  # If it has been estimated by now.
     depth_fault: str = ""
+    is_inspected: bool = True  # False where live zoom was still busy with an earlier frame.
 
 
 class Snapshot(NamedTuple):
@@ -67,7 +71,8 @@ class Snapshot(NamedTuple):
     frames: int = 0
     path: Sequence[Geodetic] = ()  # It only ever grows.
     unplaced: Mapping[str, int] = {}  # How many frames could give no positions, by reason.
-    coverage: dict[str, str] | None = None  # How well each tower was seen, if there is a list.
+    surveys: Mapping[str, Survey] = {}
+    glimpses: Mapping[str, Shortfall] = {}  # Of the listed towers that were in view.
     obstacle: Obstacle | None = None  # To the last frame's positions.
     warning: str = ""  # What is amiss with the positions that are given.
 
@@ -84,12 +89,16 @@ class Pipeline:
         """`threads` replaces the setting, for models that are one of several workers."""
         self.settings = settings
         self._is_live = live
-        self._geotagger = Geotagger(settings, live)
         own = settings.model_copy(update={"threads": threads or settings.threads})
         self.models = Models(own, log, depth_aside=live)
+        self._geotagger = Geotagger(settings, live, self.models.policies)
+        self._surveyor = surveyor = self._geotagger.surveying.surveyor
+        self._passes = surveyor.towers and Passes(surveyor.towers, surveyor.needed_px)
+        self._live_zoom: LiveZoom[tuple[Frame, Analysis]] | None = None
+        if self.models.zoom and isinstance(settings, NodeSettings):
+            self._live_zoom = LiveZoom(self.models, settings.zoom_share)
         self._depth_scaler = DepthScaler(self._geotagger.poses, settings.gps_error_m)
         self._depth_at: float | None = None
-        self._quality_at = -math.inf
 
     def add_reading(self, reading: Reading | None) -> None:
         """May be called from another thread. None stands for a message that was not valid."""
@@ -109,14 +118,16 @@ class Pipeline:
     ) -> FrameResult:
         """Frames come in their order. A worker may have made the `analysis` ahead of time."""
         frame = replace(frame, picture=DecodedOnce.of(frame.picture))
-        found, qualities, depth = analysis or self.analyse(frame, self.models, on_detections)
-        fault = ""
+        if self._live_zoom and not analysis:
+            return self._process_live(frame, self._live_zoom, on_detections or (lambda _: None))
+        analysis = analysis or self.analyse(frame, self.models, on_detections)
+        depth, fault = analysis.depth, ""
         if not self._is_live:
             try:
                 depth = self._follow_depth(frame, depth, always_depth)
             except UserError as error:  # The detections are still good.
                 depth, fault = None, str(error)
-        return FrameResult(found, self._geotag(frame, found, qualities), depth, fault)
+        return FrameResult(analysis.found, self._geotag(frame, analysis), depth, fault)
 
     def analyse(
         self,
@@ -126,28 +137,17 @@ class Pipeline:
         min_score: float = THRESHOLDS_ONLY,
     ) -> Analysis:
         """Offline, several threads may call it, each with its own `models`."""
-        found = models.detect(frame.picture, min_score)
-        if on_detections:
-            on_detections(found)
-        models.look_closer()
-        analysis = Analysis(found, self.image_qualities(frame, found), models.depth_in_step)
-        DecodedOnce.of(frame.picture).drop_large()
-        return analysis
-
-    def image_qualities(self, frame: Frame, detections: Detections) -> list[ImageQuality]:
-        """Only coverage needs them, and live only a few times a second."""
-        moment, models = frame.stamp or time.monotonic(), self.models
-        if not self._geotagger.coverage or abs(moment - self._quality_at) < _QUALITY_EVERY_S:
-            return []
-        if self._is_live:
-            self._quality_at = moment
-        fitted = Letterbox.fit(frame.picture.size, models.main.canvas)
-        scale = 1.0 if models.looks_closely else min(fitted.scale, 1.0)
-        return image_qualities(frame.picture, models.hardware(detections), scale)
+        if models.zoom:
+            frame = replace(frame, picture=models.zoom.decoded(frame.picture))
+        first = models.first_look(frame.picture, min_score)
+        with models.timer.stage("zoom" if models.zoom else "answer"):
+            return finish(self._analysis(frame, first, models, on_detections, min_score))[1]
 
     def conclude(self, end_tracks: bool) -> list[Alert]:
         """Tells all that is known, for when the frames pause or end."""
-        return self._geotagger.conclude(end_tracks)
+        unfinished = self._live_zoom.finish() if self._live_zoom else []
+        alerts = [alert for done in unfinished for alert in self._geotag(*done)]
+        return alerts + self._geotagger.conclude(end_tracks)
 
     def snapshot(self) -> Snapshot:
         own = self._geotagger
@@ -156,7 +156,8 @@ class Pipeline:
             frames=own.frames,
             path=own.path,
             unplaced=dict(own.obstacles),
-            coverage=own.coverage.seen if own.coverage else None,
+            surveys=self._surveyor.surveys,
+            glimpses=self._surveyor.glimpses,
             obstacle=own.obstacle,
             warning=own.doubt,
         )
@@ -170,8 +171,7 @@ class Pipeline:
         if earlier:
             own.resume(earlier.world, list(earlier.path), earlier.frames)
             own.obstacles.update(earlier.unplaced)
-            if own.coverage:
-                own.coverage.restore(earlier.coverage or {})
+            self._surveyor.restore(earlier.surveys, earlier.glimpses)
         own.alerting.restore(list(alerts))
 
     @property
@@ -181,7 +181,7 @@ class Pipeline:
 
     @property
     def towers(self) -> Sequence[Tower]:
-        return coverage.towers.listed if (coverage := self._geotagger.coverage) else ()
+        return self._surveyor.towers.listed if self._surveyor.towers else ()
 
     @property
     def calibration(self) -> Camera | None:
@@ -201,32 +201,61 @@ class Pipeline:
         """Its last known place, and its FLU in ENU."""
         return self._geotagger.poses.latest()
 
-    def towers_seen_poorly(self) -> dict[str, bool]:
-        """Of those that the aircraft has passed, with whether it has left each. Ask it often."""
-        if not (coverage := self._geotagger.coverage):
-            return {}
-        if place := self.aircraft[0]:
-            coverage.fly_by(place)
-        return coverage.passed_but_seen_poorly()
+    def towers_seen_poorly(self) -> dict[str, tuple[bool, int]]:
+        """Of those passed: whether the aircraft is leaving, and the unread strings. Ask often."""
+        if self._passes and (place := self.aircraft[0]):
+            self._passes.fly_by(place)
+        return self._passes.seen_poorly(self._surveyor.surveys) if self._passes else {}
 
     @property
     def depth_obstacle(self) -> Obstacle | None:
         """Why the last depth map got no metres."""
         return self._depth_scaler.obstacle
 
-    def _geotag(
-        self, frame: Frame, detections: Detections, qualities: Sequence[ImageQuality]
-    ) -> list[Alert]:
+    def _process_live(
+        self,
+        frame: Frame,
+        zoom: LiveZoom[tuple[Frame, Analysis]],
+        on_detections: Callable[[Detections], None],
+    ) -> FrameResult:
+        def steps(first: list[CropResult], tell: Told) -> Steps[tuple[Frame, Analysis]]:
+            return self._analysis(frame, first, self.models, tell, THRESHOLDS_ONLY)
+
+        turn = zoom.take(frame.picture, steps, on_detections)
+        alerts = [alert for done in turn.done for alert in self._geotag(*done)]
+        return FrameResult(turn.answer, alerts, turn.depth, is_inspected=turn.is_begun)
+
+    def _analysis(
+        self,
+        frame: Frame,
+        first: list[CropResult],
+        models: Models,
+        on_detections: Told | None,
+        min_score: float,
+    ) -> Steps[tuple[Frame, Analysis]]:
+        """All that follows the first look. Offline it runs at once, and live in slices."""
+        closely = yield from models.look_closer(frame.picture, first, min_score)
+        everything = models.answer(closely, first, min(min_score, HAS_A_VOTE))
+        found = models.policies.passing(everything, min_score)
+        if on_detections:
+            on_detections(found)
+        quality = near_misses = None
+        if models.reader or self.towers:
+            _, near_misses, hardware, _ = models.policies.sort(everything)
+            scale = 1.0 if models.zoom else min(first[0].view.scale, 1.0)
+            quality = image_quality(frame.picture, hardware, scale)
+        DecodedOnce.of(frame.picture).drop_large()
+        return frame, Analysis(found, quality, near_misses, depth_in(first))
+
+    def _geotag(self, frame: Frame, analysis: Analysis) -> list[Alert]:
         with self.models.timer.stage("geotag"):
-            defects, crew = self.models.alertable(detections)
-            everything = Detections.chained([defects, self.models.hardware(detections)])
-            context = Context(crew, everything, qualities)
-            if isinstance(frame, Photo):
-                alerting = self._geotagger.alerting
-                alerting.datum = frame.datum
-                alerting.last_place = frame.place or alerting.last_place
-                return self._geotagger.add_photo(frame, defects, frame.camera, frame.pose, context)
-            return self._geotagger.add_frame(frame, defects, context)
+            defects, _, hardware, people = self.models.policies.sort(analysis.found)
+            context = Context(analysis.near_misses, hardware, people, analysis.quality)
+            if not isinstance(frame, Photo):
+                return self._geotagger.add_frame(frame, defects, context)
+            self._geotagger.alerting.datum = frame.datum
+            tags = frame.camera, frame.pose, context, frame.place
+            return self._geotagger.add_photo(frame, defects, *tags)
 
     def _follow_depth(
         self, frame: Frame, in_step: DepthMap | None, always: bool

@@ -10,3 +10,4 @@ class InspectionStatus(BaseModel):
     is_starting: bool = False
     problem: str = ""  # In a few words.
     seen_poorly: dict[str, bool] = {}  # The towers that were passed, and whether each was left.
+    unread_strings: dict[str, int] = {}

@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from defect_perception.assets.coverage import Shortfall
+from defect_perception.assets.survey import Survey
 from defect_perception.assets.towers import TowerAssignment
 from defect_perception.errors import RecordError
 from defect_perception.geometry.fusion import Located
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.triangulation import TRIANGULATED
-from defect_perception.inspection.alert import Alert, Geotag
+from defect_perception.inspection.alert import Alert, Geotag, OnString
+from defect_perception.inspection.observation import SeenFrom
 from defect_perception.records.evidence import Evidence, Sample
+from defect_perception.records.surveys import as_row, from_row
 
 RECORD_FILE = "inspection.sqlite"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = 0x44465043
 
 # A record of format n takes the steps from the nth on, when it is first written to.
@@ -38,7 +42,18 @@ _FORMAT_2 = """
 CREATE TABLE samples (id TEXT PRIMARY KEY, jpeg BLOB NOT NULL, objects TEXT NOT NULL);
 CREATE TABLE reviews (step INTEGER PRIMARY KEY, id TEXT NOT NULL, decision TEXT NOT NULL);
 """
-_STEPS = (_FORMAT_1, _FORMAT_2)
+_FORMAT_3 = """
+CREATE TABLE surveys (key TEXT PRIMARY KEY, json TEXT NOT NULL, frusta BLOB NOT NULL);
+"""
+_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+
+
+_EARLIER_REASONS = {
+    "too far": Shortfall.TOO_FEW_PIXELS,
+    "no hardware recognised": Shortfall.NO_HARDWARE,
+    "badly exposed": Shortfall.BADLY_EXPOSED,
+    "blurred": Shortfall.BLURRED,
+}
 
 
 def record_in(folder_or_file: Path) -> Path:
@@ -75,8 +90,14 @@ class Record:
         alerts: Sequence[Alert],
         evidence: Mapping[str, Evidence],
         path: Iterable[Geodetic],
+        surveys: Iterable[tuple[str, Survey | None]] = (),
     ) -> None:
+        """A survey of None is one that is no more."""
         with self._writing() as db:
+            for key, survey in surveys:
+                db.execute("DELETE FROM surveys WHERE key = ?", [key])
+                if survey:
+                    db.execute("INSERT INTO surveys VALUES (?, ?, ?)", (key, *as_row(survey)))
             entries = [(name, json.dumps(value)) for name, value in about.items()]
             db.executemany("REPLACE INTO about VALUES (?, ?)", entries)
             db.executemany("INSERT INTO path VALUES (?, ?, ?)", path)
@@ -138,6 +159,16 @@ class Record:
         rows = self._all("SELECT close_up, context FROM evidence WHERE id = ?", alert_id)
         return Evidence(*rows[0]) if rows else None
 
+    def surveys(self) -> dict[str, Survey]:
+        rows = self._all("SELECT * FROM surveys ORDER BY rowid") if self._version >= 3 else []
+        return {key: from_row(*row) for key, *row in rows}
+
+    def glimpses(self) -> dict[str, Shortfall]:
+        """Before format 3 there was only `coverage`, in which even "well" proved nothing."""
+        earlier = (self.one_about("coverage") or {}).items()
+        glimpses = {name: _EARLIER_REASONS.get(how, Shortfall.UNPROVEN) for name, how in earlier}
+        return glimpses | {n: Shortfall[x] for n, x in (self.one_about("glimpses") or {}).items()}
+
     def flown_path(self) -> list[Geodetic]:
         return [Geodetic(*row) for row in self._all("SELECT * FROM path ORDER BY rowid")]
 
@@ -180,6 +211,7 @@ _STORED = (
 
 def _state(alert: Alert) -> dict[str, Any]:
     state = {name: getattr(alert, name) for name in _STORED}
+    state |= {"on_string": alert.on_string, "seen_from": alert.seen_from}
     if alert.assignment:
         state["whereabouts"] = alert.assignment
     if geotag := alert.geotag:
@@ -204,4 +236,6 @@ def _alert(state: dict[str, Any]) -> Alert:
         geotag = Geotag(place, tag["datum"], covariance, in_world, tag["size_m"], method)
     assignment = TowerAssignment(*state["whereabouts"]) if "whereabouts" in state else None
     stored = {name: state[name] for name in _STORED if name in state}
+    for name, kind in (("on_string", OnString), ("seen_from", SeenFrom)):
+        stored[name] = state.get(name) and kind(*state[name])
     return Alert(geotag=geotag, assignment=assignment, **stored)

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,27 +42,18 @@ class DetectionCache:
             for (text,) in self._db.execute(
                 "SELECT json FROM frames WHERE key = ?", [self._key(frame)]
             ):
-                boxes, scores, labels, details, qualities = json.loads(text)
+                found, quality, near_misses = json.loads(text)
                 self.reused += 1
-                found = Detections(
-                    np.array(boxes, np.float32).reshape(-1, 4),
-                    np.array(scores, np.float32),
-                    np.array(labels, np.intp),
-                    self._labels,
-                    tuple(
-                        Details(tuple(axis), tuple(map(DiscState, states)), *rest)
-                        for axis, states, *rest in details
-                    ),
-                )
-                return Analysis(found, [ImageQuality(*each) for each in qualities])
+                faint = near_misses and self._detections(*near_misses)
+                return Analysis(self._detections(*found), quality and ImageQuality(*quality), faint)
         return None
 
     def add(self, frame: Frame, analysis: Analysis) -> None:
-        found = analysis.found
-        if analysis.depth is not None:  # It would have to be made again anyway.
+        found, quality, near_misses, depth = analysis
+        if depth is not None:  # It would have to be made again anyway.
             return
-        arrays = (array.tolist() for array in (found.boxes, found.scores, found.labels))
-        row = self._key(frame), json.dumps([*arrays, found.details, analysis.qualities])
+        parts = _lists(found), quality, _lists(near_misses) if near_misses else None
+        row = self._key(frame), json.dumps(parts)
         with suppress(sqlite3.Error):
             self._db.execute("INSERT OR IGNORE INTO frames VALUES (?, ?)", row)
             if time.monotonic() - self._committed_at > _COMMIT_EVERY_S:
@@ -73,8 +65,24 @@ class DetectionCache:
             self._db.commit()
         self._db.close()
 
+    def _detections(self, boxes: Any, scores: Any, labels: Any, details: Any) -> Detections:
+        return Detections(
+            np.array(boxes, np.float32).reshape(-1, 4),
+            np.array(scores, np.float32),
+            np.array(labels, np.intp),
+            self._labels,
+            tuple(
+                Details(tuple(axis), tuple(map(DiscState, states)), *rest)
+                for axis, states, *rest in details
+            ),
+        )
+
     def _key(self, frame: Frame) -> bytes:
         return hashlib.sha256(ascii((self._method, frame.source, frame.version)).encode()).digest()
+
+
+def _lists(found: Detections) -> list[Any]:
+    return [found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), found.details]
 
 
 def _opened(path: Path) -> sqlite3.Connection:

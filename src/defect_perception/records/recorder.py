@@ -3,13 +3,15 @@
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from defect_perception.assets.coverage import Shortfall
+from defect_perception.assets.survey import Survey
 from defect_perception.errors import InputError, RecordError
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.inspection.alert import Alert, iso_time
@@ -17,7 +19,6 @@ from defect_perception.pipeline.pipeline import Pipeline, Snapshot
 from defect_perception.records.database import RECORD_FILE, Record
 from defect_perception.records.evidence import Evidence, make_evidence
 
-_COVERAGE_LAG_S = 10.0
 # Of alerts' pictures. After a full disk, a little room must be enough for the alerts themselves.
 _MOST_UNSAVED, _MOST_IN_A_WRITE = 300, 16
 _RESERVE_BYTES = 2 << 20  # Some hundreds of alerts, and hours of the flown path.
@@ -57,11 +58,13 @@ class Recorder:
             "backend": models.main.backend.description,
             "settings": pipeline.settings.model_dump(mode="json"),
             "finished": False,
+            "needed_px": models.policies.needed_px,
         }
         if pipeline.towers:
             self._about["towers"] = pipeline.towers
         self.description = dict(self._about)
-        self._coverage: tuple[dict[str, str] | None, float] = None, time.monotonic()
+        self._surveys_saved: Mapping[str, Survey] = {}
+        self._glimpses_saved: Mapping[str, Shortfall] = {}
 
     @property
     def warning(self) -> str:
@@ -79,7 +82,8 @@ class Recorder:
         # The first start's model and settings stay. Ours are kept beside them.
         towers = {"towers": self._about.pop("towers")} if "towers" in self._about else {}
         restarts = [*about.get("restarts", []), self._about]
-        self._about = {"restarts": restarts, "finished": False, **towers}
+        needed_px = {"needed_px": about.get("needed_px", self._about["needed_px"])}
+        self._about = {"restarts": restarts, "finished": False, **towers, **needed_px}
         self._skipped_before, self._doubt_before = about.get("skipped", 0), about.get("doubt", "")
         origin = Geodetic(*about["origin"]) if about.get("origin") else origin
         earlier = Snapshot(
@@ -87,8 +91,10 @@ class Recorder:
             frames=about.get("frames", 0),
             path=path,
             unplaced=about.get("unplaced", {}),
-            coverage=about.get("coverage"),
+            surveys=record.surveys(),
+            glimpses=record.glimpses(),
         )
+        self._surveys_saved = earlier.surveys
         self._pipeline.restore(self.description["id"], earlier, alerts)
         return alerts
 
@@ -112,11 +118,9 @@ class Recorder:
         self._about["unplaced"] = state.unplaced
         self._about["doubt"] = state.warning or self._doubt_before
         path = state.path[self._path_saved :]
-        # Coverage lags behind the alerts, or a crash could leave a faulty tower clear.
-        earlier, since = self._coverage
-        if state.coverage is not None and time.monotonic() - since > _COVERAGE_LAG_S:
-            self._about = ({"coverage": earlier} if earlier else {}) | self._about
-            self._coverage = state.coverage, time.monotonic()
+        if state.glimpses is not self._glimpses_saved:
+            self._about["glimpses"] = {name: x.name for name, x in state.glimpses.items()}
+            self._glimpses_saved = state.glimpses
         self._is_full = not self._has_reserve()
         try:
             self._write(path)
@@ -128,8 +132,6 @@ class Recorder:
             self._write(state.path[self._path_saved :])
 
     def finish(self, is_complete: bool, skipped: int, **about: Any) -> None:
-        if (coverage := self._pipeline.snapshot().coverage) is not None:
-            self._about["coverage"] = coverage
         self.store(finished=is_complete, skipped=self._skipped_before + skipped, **about)
         self._open().close()
 
@@ -162,8 +164,14 @@ class Recorder:
     def _write(self, path: Sequence[Geodetic]) -> None:
         count = 0 if self._is_full else _MOST_IN_A_WRITE
         evidence = dict(islice(self._evidence.items(), count))
-        self._open().write(self._about, self._unsaved, evidence, path)
-        self._about, self._unsaved = {}, []
+        # A survey holds its own signs of defects, so it may safely get here before their alerts.
+        saved, now = self._surveys_saved, self._pipeline.snapshot().surveys
+        keys = (
+            [] if now is saved else [x for x in {**saved, **now} if now.get(x) is not saved.get(x)]
+        )
+        surveys = [(key, now.get(key)) for key in keys]
+        self._open().write(self._about, self._unsaved, evidence, path, surveys)
+        self._about, self._unsaved, self._surveys_saved = {}, [], now
         self._evidence = dict(islice(self._evidence.items(), count, None))
         self._path_saved += len(path)
 

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,22 +21,37 @@ from defect_perception.records.file_names import (
     GEOJSON_FILE,
     KML_FILE,
     REPORT_FILE,
+    STRINGS_FILE,
 )
-from defect_perception.reports.findings import Findings, TowerStatus, findings_of
+from defect_perception.reports.findings import Findings, findings_of
+from defect_perception.reports.jobs import column_name, for_a_crew, jobs_of
 from defect_perception.reports.report import write_report
+from defect_perception.reports.statuses import (
+    StringStatus,
+    TowerStatus,
+    string_statuses,
+    tower_statuses,
+)
 
 _COLUMNS = (
     *("inspection", "id", "label", "severity", "score", "latitude", "longitude"),
     *("ellipsoidal_height_m", "above_takeoff_m", "error_m", "error_up_m", "views", "first_seen"),
     *("source", "method", "tower", "review", "note", "change"),
     *("possible_towers", "model_label", "also", "earlier", "damage", "may_repeat"),
+    *("job", "string", "disc", "discs", "above_foot_m"),
+    *("seen_from_latitude", "seen_from_longitude", "seen_from_bearing_deg"),
 )
-_MARKED_WITHIN = 600
+_RESERVED = {
+    *(*_COLUMNS, *TowerStatus._fields, "box", "revision", "status", "span", "kind"),
+    *("merged_into", "seen_from", "recorded", "earlier_flight"),
+}
+_MOST_FURTHER, _MARKED_WITHIN = 60, 600
 _MARKS = {
     GEOJSON_FILE: '{"type": "FeatureCollection", "features": [\n',
     KML_FILE: "<Document><name>Inspection ",
     REPORT_FILE: "<title>Inspection ",
     COVERAGE_FILE: '"name","status","reason"',
+    STRINGS_FILE: '"tower","string","discs"',
     **dict.fromkeys((CSV_FILE, CHANGES_FILE), '"inspection","id","label"'),
 }
 _LISTS = ("possible_towers", "also")
@@ -48,6 +64,7 @@ Row = dict[str, Any]
 def check_exports_are_ours(findings: Findings, folder: Path) -> None:
     """Raises if writing into this folder would replace a file that the user made."""
     is_written = {COVERAGE_FILE: bool(findings.towers), CHANGES_FILE: findings.earlier is not None}
+    is_written[STRINGS_FILE] = bool(findings.surveys)
     for name, mark in _MARKS.items():
         if (path := folder / name).exists() and is_written.get(name, True):
             with path.open("rb") as file:
@@ -64,38 +81,49 @@ def write_all_exports(folder: Path) -> None:
 
 
 def write_exports(findings: Findings, folder: Path) -> None:
-    features, coverage = findings.features, findings.coverage()
-    rows = [_row(feature) for feature in features]
+    jobs, coverage = jobs_of(findings), tower_statuses(findings)
+    headings = list(dict.fromkeys(name for tower in findings.towers for name in tower.about))
+    further = [column_name(name, _RESERVED) for name in headings[:_MOST_FURTHER]]
+    features = for_a_crew(findings, jobs, _RESERVED)
+    rows = [_row(feature, further) for feature in features]
     with replacing(folder / GEOJSON_FILE) as path:
         lines = ",\n".join(map(json.dumps, features))
         path.write_text(f'{{"type": "FeatureCollection", "features": [\n{lines}\n]}}\n')
-    _write_csv(folder / CSV_FILE, _COLUMNS, (row.values() for row in rows))
-    earlier = [_row(feature) for feature in findings.earlier or []]
+    _write_csv(folder / CSV_FILE, (*_COLUMNS, *further), (row.values() for row in rows))
+    earlier = [_row(feature, further) for feature in findings.earlier or []]
     changes = (row.values() for row in (*rows, *earlier) if row["change"])
-    if coverage:
-        _write_csv(folder / COVERAGE_FILE, TowerStatus._fields, coverage)
-    else:
-        _remove_if_ours(folder / COVERAGE_FILE, TowerStatus._fields)
-    if findings.earlier is not None:
-        _write_csv(folder / CHANGES_FILE, _COLUMNS, changes)
-    else:
-        _remove_if_ours(folder / CHANGES_FILE, _COLUMNS)
+    towers = (
+        (*status, *map(tower.about.get, headings[:_MOST_FURTHER]))
+        for status, tower in zip(coverage, findings.towers, strict=True)
+    )
+    tables: list[tuple[str, object, Iterable[str], Iterable[Iterable[Any]]]] = [
+        (COVERAGE_FILE, coverage, (*TowerStatus._fields, *further), towers),
+        (STRINGS_FILE, findings.surveys, StringStatus._fields, string_statuses(findings)),
+        (CHANGES_FILE, findings.earlier is not None, (*_COLUMNS, *further), changes),
+    ]
+    for name, is_wanted, header, table in tables:
+        if is_wanted:
+            _write_csv(folder / name, header, table)
+        else:
+            _remove_if_ours(folder / name)
     with replacing(folder / KML_FILE) as path:
         _write_kml(rows, findings.name, path)
     with replacing(folder / REPORT_FILE) as path:
         by_kind: dict[str, list[Row]] = {"defect": [], "crew": []}
         for feature, row in zip(features, rows, strict=True):
             by_kind[feature["properties"].get("kind", "defect")].append(row)
-        write_report(findings, by_kind["defect"], by_kind["crew"], earlier, coverage, path)
+        write_report(findings, by_kind["defect"], by_kind["crew"], earlier, coverage, jobs, path)
 
 
-def _row(feature: dict[str, Any]) -> Row:
+def _row(feature: dict[str, Any], further: Iterable[str]) -> Row:
     """A flat form of an alert, with None for what is not known."""
     coordinates = feature["geometry"]["coordinates"] if feature["geometry"] else []
     place = dict(zip(("longitude", "latitude", "ellipsoidal_height_m"), coordinates, strict=False))
     values = {"id": feature["id"], **feature["properties"], **place}
+    camera = ("seen_from_longitude", "seen_from_latitude", "seen_from_bearing_deg")
+    values |= dict(zip(camera, values.get("seen_from", ()), strict=False))
     values |= {name: "; ".join(values[name]) or None for name in _LISTS if name in values}
-    return {name: _printable(values.get(name)) for name in _COLUMNS}
+    return {_printable(name): _printable(values.get(name)) for name in (*_COLUMNS, *further)}
 
 
 def _printable(value: Any) -> Any:
@@ -108,13 +136,12 @@ def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]])
     with replacing(path) as new, new.open("w", newline="", encoding="utf-8-sig") as file:
         # Text is quoted, for spreadsheets that also split at semicolons.
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(header)
-        table.writerows(map(_never_a_formula, map(_printable, row)) for row in rows)
+        table.writerows(map(_never_a_formula, map(_printable, x)) for x in chain([header], rows))
 
 
-def _remove_if_ours(path: Path, header: Iterable[str]) -> None:
+def _remove_if_ours(path: Path) -> None:
     """It would pass for a part of the new report."""
-    start = ("\ufeff" + ",".join(f'"{name}"' for name in header)).encode()
+    start = ("\ufeff" + _MARKS[path.name]).encode()
     if path.is_file() and path.read_bytes().startswith(start):
         path.unlink()
 

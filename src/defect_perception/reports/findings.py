@@ -1,27 +1,21 @@
 """What one or several inspections come to, once reviewed. The exports derive from this."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
-from defect_perception.assets.coverage import WELL
+from defect_perception.assets.coverage import Shortfall
+from defect_perception.assets.survey import Survey, SurveyedString
 from defect_perception.assets.tower_list import Tower
+from defect_perception.assets.towers import SIGHT_M, Towers
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.records.database import Record
 from defect_perception.records.evidence import Evidence
 
 Feature = dict[str, Any]
 CONFIRMED, REJECTED = "confirmed", "rejected"
-STATUSES = ("defects", "seen_poorly", "not_seen", "clear")  # The worst first.
-
-
-class TowerStatus(NamedTuple):
-    name: str
-    status: str
-    reason: str  # Why it was not seen well, which may also hold for one with defects.
-    defects: str
-    latitude: float
-    longitude: float
+_LIVE_SOURCES = ("live", "replay")
 
 
 @dataclass
@@ -31,47 +25,50 @@ class Findings:
     paths: list[list[Geodetic]]
     evidence_of: Callable[[str], Evidence | None]
     towers: list[Tower]
-    seen: dict[str, str]
+    surveys: dict[str, Survey] = field(default_factory=dict)  # A listed tower's is by its name.
+    glimpses: dict[str, Shortfall] = field(default_factory=dict)
+    needed_px: dict[str, float] = field(default_factory=dict)
+    string_numbers: dict[str, int] = field(default_factory=dict)  # By the alert's id.
+    unsettled: dict[str, str] = field(default_factory=dict)  # Why a tower's proof does not count.
     rejected: int = 0
     earlier: list[Feature] | None = None  # What an earlier campaign found, and this one did not.
     earlier_ids: list[str] = field(default_factory=list)
+    earlier_strings: dict[str, int] = field(default_factory=dict)  # How many each tower had then.
 
     @property
     def name(self) -> str:
         return ", ".join(about["id"] for about in self.flights)
 
-    def coverage(self) -> list[TowerStatus]:
-        on, maybe_on = self._ids_by("tower"), self._ids_by("possible_towers")
-        statuses = []
-        for name, *place, _ in self.towers:
-            how = self.seen.get(name, "")
-            if how in (WELL, "") and name in maybe_on:
-                how = f"{maybe_on[name]} may be on it"
-            status = {WELL: "clear", "": "not_seen"}.get(how, "seen_poorly")
-            reason = "" if how == WELL else how
-            statuses.append(
-                TowerStatus(
-                    name, "defects" if name in on else status, reason, on.get(name, ""), *place
-                )
-            )
-        return statuses
+    def string_of(self, feature: Feature) -> tuple[Survey, SurveyedString] | None:
+        return self._strings.get(self.string_numbers.get(feature["id"], 0))
 
-    def _ids_by(self, key: str) -> dict[str, str]:
-        ids: dict[str, list[str]] = {}
-        for feature in self.features:
-            names = feature["properties"].get(key, [])
-            for name in [names] if isinstance(names, str) else names:
-                ids.setdefault(name, []).append(feature["id"])
-        return {name: " ".join(own) for name, own in ids.items()}
+    @cached_property
+    def _strings(self) -> dict[int, tuple[Survey, SurveyedString]]:
+        surveys = self.surveys.values()
+        return {n: (survey, x) for survey in surveys for x in survey.strings for n in x.numbers}
 
 
 def findings_of(record: Record) -> Findings:
     about, features = record.about(), reviewed(record.features(), record.decisions())
     kept = [each for each in features if each["properties"].get("review") != REJECTED]
     towers = [Tower(*row) for row in about.pop("towers", [])]
-    paths, rejected = [record.flown_path()], len(features) - len(kept)
+    unsettled = dict(_unsettled(about, towers))
+    for feature in features:
+        if feature["properties"].get("review") == REJECTED and "tower" in feature["properties"]:
+            # A model that errs on a tower may also have missed something there.
+            unsettled[feature["properties"]["tower"]] = f"its alert {feature['id']} was rejected"
     return Findings(
-        [about], kept, paths, record.evidence, towers, about.get("coverage", {}), rejected
+        flights=[about],
+        features=kept,
+        paths=[record.flown_path()],
+        evidence_of=record.evidence,
+        towers=towers,
+        surveys=record.surveys(),
+        glimpses=record.glimpses(),
+        needed_px=about.get("needed_px", {}),
+        string_numbers={x.id: x.on_string.number for x in record.alerts() if x.on_string},
+        unsettled=unsettled,
+        rejected=len(features) - len(kept),
     )
 
 
@@ -87,3 +84,27 @@ def reviewed(features: Iterable[Feature], decisions: Mapping[str, dict[str, str]
             about.pop("damage", None)
         result.append(feature | {"properties": about})
     return result
+
+
+def with_properties(feature: Feature, **more: object) -> Feature:
+    given = {name: value for name, value in more.items() if value is not None}
+    return feature | {"properties": feature["properties"] | given}
+
+
+def labels_of(feature: Feature) -> set[str]:
+    about = feature["properties"]
+    return {about["label"], about.get("model_label", about["label"])}
+
+
+def _unsettled(about: Mapping[str, Any], listed: list[Tower]) -> Iterator[tuple[str, str]]:
+    """A photo that was never inspected may be the one that shows the defect."""
+    names, skipped = [tower.name for tower in listed], about.get("skipped_photos", [])
+    if not about["finished"] and about["source"] not in _LIVE_SOURCES:
+        yield from ((name, "the inspection did not run to its end") for name in names)
+    if anywhere := next((source for source, place in skipped if not place), None):
+        yield from ((name, f"{anywhere} was skipped, and may show it") for name in names)
+    towers = Towers(listed) if listed and skipped else None
+    for source, place in skipped:
+        if towers and place:
+            near = towers.near(Geodetic(place[0], place[1], 0.0), SIGHT_M)[0]
+            yield from ((name, f"{source} was skipped, and may show it") for name in near)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
-from defect_perception.reports.findings import TowerStatus
+from defect_perception.reports.statuses import TowerStatus
 
 WIDTH, _LEAST_HEIGHT, _MOST_HEIGHT, _MARGIN = 1000, 260, 520, 50
 _LEAST_SPAN_M = 20.0
@@ -50,7 +50,7 @@ def draw_plan(
     span = np.maximum(high - low, _LEAST_SPAN_M)
     scale = float(min((np.array([WIDTH, _MOST_HEIGHT]) - 2 * _MARGIN) / span))
     height = max(_LEAST_HEIGHT, round(span[1] * scale) + 2 * _MARGIN)
-    sites = [world.position_of(Geodetic(*tower[-2:], 0.0))[:2] * (1, -1) for tower in towers]
+    sites = [world.position_of(Geodetic(x.latitude, x.longitude, 0))[:2] * (1, -1) for x in towers]
     on_page = (np.vstack([metres, *sites]) - (low + high) / 2) * scale + (WIDTH / 2, height / 2)
     points, marks = (
         on_page[: len(places)].round(1).tolist(),

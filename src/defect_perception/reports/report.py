@@ -8,8 +8,10 @@ from typing import Any, get_args
 
 import jinja2
 
-from defect_perception.reports.findings import STATUSES, Findings, TowerStatus
+from defect_perception.reports.findings import Findings
+from defect_perception.reports.jobs import Job
 from defect_perception.reports.plan import WIDTH, draw_plan
+from defect_perception.reports.statuses import NOT_SEEN, STATUSES, TowerStatus
 from defect_perception.settings import Severity
 
 _SEVERITIES = get_args(Severity)
@@ -22,22 +24,27 @@ def write_report(
     crew: Sequence[dict[str, Any]],
     earlier: Sequence[dict[str, Any]],
     coverage: Sequence[TowerStatus],
+    jobs: Sequence[Job],
     path: Path,
 ) -> None:
     towers = sorted(coverage, key=lambda tower: STATUSES.index(tower.status))
     if len(towers) > _MOST_TOWERS:
-        towers = [tower for tower in towers if tower.status != "not_seen"]
+        towers = [tower for tower in towers if tower.status != NOT_SEEN]
+    by_id = {row["id"]: row for row in rows}
     loader = jinja2.PackageLoader("defect_perception.reports")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["jpeg"] = lambda data: f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"
     pages.filters["words"] = lambda label: label.replace("_", " ")
+    pages.filters["listing"] = lambda names: ", ".join(names.split()).replace("_", " ")
     stream = pages.get_template("report.html").stream(
         findings=findings,
         earlier=earlier,
         changes=Counter(row["change"] for row in (*rows, *earlier)),
         towers=towers,
         by_status={name: sum(tower.status == name for tower in coverage) for name in STATUSES},
-        rows=sorted(rows, key=lambda row: _SEVERITIES.index(row["severity"])),
+        rows=[by_id[name] for job in jobs for name in job.ids],
+        jobs=[(job, [by_id[name] for name in job.ids]) for job in jobs],
+        listed={tower.name: tower.about for tower in findings.towers},
         crew=crew,
         severities=_SEVERITIES,
         by_severity=Counter(row["severity"] for row in rows),

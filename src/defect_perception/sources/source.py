@@ -13,6 +13,7 @@ class Skipped(NamedTuple):
     source: str
     reason: str
     place: Geodetic | None = None  # Where a photo was taken, if its tags still tell.
+    is_a_photo: bool = True  # The neighbours of a stream's frame show much the same.
 
 
 Event = Frame | Reading | Skipped | None

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from defect_perception.arrays import Floats, lengths
 from defect_perception.detections import Detections
-from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Details, DiscState, Unread
+from defect_perception.discs import (
+    BROKEN,
+    CHIPPED,
+    FLASHOVER,
+    INSULATOR,
+    MISSING_DISC,
+    Details,
+    DiscState,
+    Unread,
+)
 from defect_perception.inference.model_store import Suppression
 from defect_perception.inference.nms import HAS_A_VOTE, eiou
 from defect_perception.inference.reader.maps import CELL_PX, Map
@@ -95,7 +104,7 @@ def _marks_on(row: Row, chance: float) -> Iterator[_Found]:
             # A gap reaches from one neighbour to the other. A mark's size is not known.
             half = (0.65 * row.pitch, 0.35 * row.diameter) if is_gap else (0.18 * row.diameter,) * 2
             box = _box_around(row, x, aside * (not is_gap), *half)
-            details = Details(damage="missing_disc" if is_gap else None)
+            details = Details(damage=MISSING_DISC if is_gap else None)
             weighted = score * trust * _READERS_WEIGHT[each]
             yield _Found(_LABELS[each], weighted, box, details, row.frame_diameter)
 
@@ -176,20 +185,20 @@ def _details(row: Row, defects: Sequence[_Found], size: tuple[int, int]) -> Deta
     unread: Unread | None = None if ((beyond > 0) & (beyond < size)).all() else "cut_off"
     axis = tuple(centres[[0, -1]].ravel().tolist())
     if row.is_rod:
-        return Details(axis, unread=unread)
+        return Details(axis, unread=unread, diameter=row.frame_diameter)
     hidden = row.profile(Map.HIDDEN, 0.2)[0][(xs / CELL_PX).astype(int)] > _IS_HIDDEN
     states = [DiscState.HIDDEN if x else DiscState.SOUND for x in hidden | ~is_seen]
     for defect in sorted(defects, key=lambda each: each.score):
         distances = lengths(centres - _centre(defect.box))
         if defect.label in _LABELS.values() and distances.min() < _SAME_SPOT * row.frame_diameter:
             states[distances.argmin()] = _state_of(defect)
-    return Details(axis, tuple(states), unread)
+    return Details(axis, tuple(states), unread, diameter=row.frame_diameter)
 
 
 def _state_of(defect: _Found) -> DiscState:
     if defect.label == FLASHOVER:
         return DiscState.FLASHED
-    return DiscState.MISSING if defect.details.damage == "missing_disc" else DiscState.CHIPPED
+    return DiscState.MISSING if defect.details.damage == MISSING_DISC else DiscState.CHIPPED
 
 
 def _with_damage(each: _Found, readable: Sequence[Row]) -> _Found:
@@ -198,7 +207,7 @@ def _with_damage(each: _Found, readable: Sequence[Row]) -> _Found:
         return each
     centre = _centre(each.box)
     is_on_one = any(row.distance_to(centre) < _SAME_SPOT * row.frame_diameter for row in readable)
-    return each._replace(details=Details(damage="chipped")) if is_on_one else each
+    return each._replace(details=Details(damage=CHIPPED)) if is_on_one else each
 
 
 def _centre(box: Floats) -> Floats:

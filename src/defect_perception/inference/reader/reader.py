@@ -25,6 +25,7 @@ from defect_perception.inference.reader.maps import (
 )
 from defect_perception.inference.reader.rows import Maps, Row, rows_in
 from defect_perception.inference.reader.strips import Strip
+from defect_perception.inference.steps import Steps
 from defect_perception.timing import StageTimer
 
 LEAST_DIAMETER_PX = 10  # In the frame.
@@ -47,14 +48,16 @@ class StringReader:
         self.timer = StageTimer()
         model.check_inputs(backend.inputs, {"image": (1, STRIP_HEIGHT, model.card.input.width, 3)})
 
-    def read(self, pixels: Pixels, boxes: Floats, scores: NDArray[np.floating]) -> list[Row]:
+    def steps(
+        self, pixels: Pixels, boxes: Floats, scores: NDArray[np.floating]
+    ) -> Steps[list[Row]]:
         """Each string once, though several boxes may hold it. The boxes come best first."""
         is_large = lengths(boxes[:, 2:] - boxes[:, :2]) >= _LEAST_DIAGONAL_PX
         boxes, scores = boxes[is_large], scores[is_large]
         # Many a box is a piece of a better one, and needs no strips once that one is read.
         was_skipped = np.asarray(np.tril(_shares_held(boxes, boxes) > _IS_A_PIECE, -1).any(axis=1))
         strips = [x for box in boxes[~was_skipped] for x in _first_strips(box, _USUAL_LENGTH)]
-        rows, strips = self._refined(pixels, strips, boxes, []), []
+        rows, strips = (yield from self._refined(pixels, strips, boxes, [])), []
         is_open = np.ones(len(boxes), bool)
         for row in rows:
             is_open &= ~belongs_to(row, boxes)
@@ -62,17 +65,18 @@ class StringReader:
             box, is_likely = boxes[index], scores[index] >= _IS_LIKELY
             tried = [_USUAL_LENGTH] * int(was_skipped[index]) + _OTHER_LENGTHS * int(is_likely)
             strips += [x for length in tried for x in _first_strips(box, length)]
-        return self._refined(pixels, strips, boxes, rows)
+        return (yield from self._refined(pixels, strips, boxes, rows))
 
     def _refined(
         self, pixels: Pixels, strips: list[Strip], boxes: Floats, done: list[Row]
-    ) -> list[Row]:
+    ) -> Steps[list[Row]]:
         size = pixels.shape[1], pixels.shape[0]
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             if not strips:
                 break
             is_final = dict.fromkeys(done, True)
-            for strip, maps in zip(strips, self.maps_of(pixels, strips), strict=True):
+            for strip, maps in zip(strips, (yield from self._maps_of(pixels, strips)), strict=True):
+                yield
                 for row in rows_in(strip, maps, size):
                     if row.strength >= _WORTH_FOLLOWING and share_inside(row, boxes).max() >= 0.4:
                         is_final[row] = not rounds_left or _is_well_placed(row)
@@ -81,11 +85,12 @@ class StringReader:
             strips = [_better_strip(row) for row in rows if not is_final[row]]
         return done
 
-    def maps_of(self, pixels: Pixels, strips: Sequence[Strip]) -> list[Maps]:
+    def _maps_of(self, pixels: Pixels, strips: Sequence[Strip]) -> Steps[list[Maps]]:
         """The strips are joined end to end, and pass through the network's one input size."""
         ribbon, window = np.hstack([x.cut(pixels) for x in strips]), self.backend.inputs["image"][0]
         width, parts, done = window.shape[1], [], 0
         while done < ribbon.shape[1]:
+            yield
             start = max(0, done - _CONTEXT_PX)
             piece = ribbon[:, start : start + width]
             window.fill(PADDING)

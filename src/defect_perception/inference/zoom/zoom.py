@@ -1,13 +1,7 @@
-"""Zoom for a frame that stands alone, or for which there is time."""
+"""Plans the close looks at one frame, and joins what they show. It serves live and offline."""
 
-import math
-import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
-from numpy.typing import NDArray
 
 from defect_perception.detections import Detections
 from defect_perception.discs import BROKEN, FLASHOVER, INSULATOR, Details
@@ -16,6 +10,7 @@ from defect_perception.inference.detector import THRESHOLDS_ONLY, CropResult, De
 from defect_perception.inference.letterbox import Letterbox
 from defect_perception.inference.reader.findings import with_readings
 from defect_perception.inference.reader.reader import StringReader
+from defect_perception.inference.steps import Steps, finish
 from defect_perception.inference.zoom.crops import (
     crops_of,
     is_covered,
@@ -27,9 +22,9 @@ from defect_perception.inference.zoom.crops import (
 from defect_perception.inference.zoom.fusion import fused
 from defect_perception.pictures import DecodedOnce
 
-WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
+_WORTH_A_LOOK = 0.25  # Under any threshold, as a doubtful string may prove to be one.
 _WORTH_READING, _WORTH_A_SECOND_LOOK = 0.07, 0.1
-_MOST_COMPONENTS, _IN_A_HURRY, _TIME_FOR_ALL_S = 64, 16, 1.0
+_MOST_COMPONENTS = 64
 
 
 class Zoom:
@@ -42,67 +37,69 @@ class Zoom:
         self._labels_by_branch = [
             list(set(own).difference(*branches[:index])) for index, own in enumerate(branches)
         ]
-        self._frames = 0  # With a deadline.
 
-    def detect(
-        self, picture: Picture, min_score: float = THRESHOLDS_ONLY, within_s: float = math.inf
-    ) -> Detections:
+    def detect(self, picture: Picture, min_score: float = THRESHOLDS_ONLY) -> Detections:
+        whole = self.detector.look_at_frame(picture := self.decoded(picture), min_score)
+        return self.detector.answer(finish(self.steps(picture, whole, min_score)), min_score)
+
+    def decoded(self, picture: Picture) -> Picture:
+        """Where zoom is sure to follow, the first look can start from the same decoding."""
         picture = DecodedOnce.of(picture)
         with self.detector.timer.stage("decode_in_full"):
-            pixels = picture.bgr(*picture.size)
-        looks = [self.detector.look_at_frame(picture, min_score)]
-        with self.detector.timer.stage("zoom"):
-            whole, deadline = looks[0].view, time.monotonic() + within_s
-            self._frames += math.isfinite(within_s)
-            if search := search_crops(whole, self.detector.canvas):
-                halfway = (time.monotonic() + deadline) / 2
-                looks += self.look(pixels, search, min_score, halfway)
-                hints = Detections.chained([look.found for look in looks])
-                leads = lead_crops(hints, search[0], whole, self.detector.canvas)
-                looks += self.look(pixels, leads, min_score, halfway)
-            crops: list[Letterbox] = []
-            for box in self.components(fused(looks, self._card.suppression)).boxes.tolist():
-                crops += self.crops_for(box, whole, crops)
-            looks += self.look(pixels, crops, min_score, deadline)
-            found = fused(looks, self._card.suppression)
-            # Branch by branch, so that a user's classes leave the shipped labels' scores alone.
-            parts = []
-            for labels in self._labels_by_branch:
-                own = found[found.having(labels)]
-                crops = second_crops(self._doubtful(own).boxes, whole, self.detector.canvas)
-                if crops and time.monotonic() < deadline:
-                    second = self.look(pixels, crops, min_score)
-                    again = fused(looks + second, self._card.suppression)
-                    own = again[again.having(labels)]
-                parts.append(own)
-        with self.detector.timer.stage("read"):
-            found = self.read(pixels, Detections.chained(parts).ranked(), deadline=deadline)
-        return self.detector.answer(found, min_score)
+            picture.bgr(*picture.size)
+        return picture
 
-    def read(
-        self,
-        pixels: Pixels,
-        found: Detections,
-        within: NDArray[np.float32] | None = None,
-        deadline: float = math.inf,
-    ) -> Detections:
-        """With each string read disc by disc, or only those whose centres are `within` a box."""
+    def has_work(self, whole: CropResult) -> bool:
+        found = whole.found
+        is_large = search_crops(whole.view, self.detector.canvas)
+        return bool(
+            is_large or (found.scores[~found.having(self._card.crew)] >= _WORTH_READING).any()
+        )
+
+    def steps(self, picture: Picture, whole: CropResult, min_score: float) -> Steps[Detections]:
+        """From the first look at a frame to all that is in it, with scores before calibration."""
+        if not self.has_work(whole):
+            return whole.found
+        pixels, looks, canvas = picture.bgr(*picture.size), [whole], self.detector.canvas
+        yield
+
+        def look(crops: Sequence[Letterbox]) -> Steps[list[CropResult]]:
+            results = []
+            for run in packed(crops, canvas):
+                results += self.detector.look_at_crops(pixels, run, min_score, whole)
+                yield
+            return results
+
+        if search := search_crops(whole.view, canvas):
+            looks += yield from look(search)
+            hints = Detections.chained([each.found for each in looks])
+            looks += yield from look(lead_crops(hints, search[0], whole.view, canvas))
+        crops: list[Letterbox] = []
+        for box in self._components(fused(looks, self._card.suppression)).boxes.tolist():
+            crops += [x for x in crops_of(box, whole.view, canvas) if not is_covered(x, crops)]
+        looks += yield from look(crops)
+        found = fused(looks, self._card.suppression)
+        # Branch by branch, so that a user's classes leave the shipped labels' scores alone.
+        parts = []
+        for labels in self._labels_by_branch:
+            own = found[found.having(labels)]
+            if crops := second_crops(self._doubtful(own).boxes, whole.view, canvas):
+                again = fused(looks + (yield from look(crops)), self._card.suppression)
+                own = again[again.having(labels)]
+            parts.append(own)
+        return (yield from self._read(pixels, Detections.chained(parts).ranked()))
+
+    def _read(self, pixels: Pixels, found: Detections) -> Steps[Detections]:
         if not self._reader:
             return found
         is_string = found.having([INSULATOR]) & (found.scores >= _WORTH_READING)
-        if within is not None:
-            centres = (found.boxes[:, None, :2] + found.boxes[:, None, 2:]) / 2
-            is_inside = (within[:, :2] < centres) & (centres < within[:, 2:])
-            is_string &= np.any(is_inside.all(axis=2), axis=1)
-        has_time = time.monotonic() + _TIME_FOR_ALL_S < deadline
-        is_left = is_string & (is_string.cumsum() > (_MOST_COMPONENTS if has_time else _IN_A_HURRY))
+        is_left = is_string & (is_string.cumsum() > _MOST_COMPONENTS)
         is_string &= ~is_left
         found = replace(
             found, details=tuple(Details(unread="no_time" if x else None) for x in is_left)
         )
-        rows = self._reader.read(
-            pixels, found.boxes[is_string].astype(float), found.scores[is_string]
-        )
+        boxes, scores = found.boxes[is_string].astype(float), found.scores[is_string]
+        rows = yield from self._reader.steps(pixels, boxes, scores)
         size = pixels.shape[1], pixels.shape[0]
         return with_readings(found, is_string, rows, size, self.detector.is_sure)
 
@@ -111,31 +108,6 @@ class Zoom:
         is_defect = ~found.having([*self._card.components, *self._card.crew, *on_strings])
         return found[is_defect & (found.scores >= _WORTH_A_SECOND_LOOK)]
 
-    def components(self, found: Detections, to_read: bool = False) -> Detections:
-        """Those that are worth a close look, or also those worth reading."""
-        is_worth = found.having(self._hardware) & (found.scores >= WORTH_A_LOOK)
-        if to_read and self._reader:
-            is_worth |= found.having([INSULATOR]) & (found.scores >= _WORTH_READING)
+    def _components(self, found: Detections) -> Detections:
+        is_worth = found.having(self._hardware) & (found.scores >= _WORTH_A_LOOK)
         return found[is_worth.nonzero()[0][:_MOST_COMPONENTS]]
-
-    def crops_for(
-        self, box: Sequence[float], whole: Letterbox, planned: Sequence[Letterbox]
-    ) -> list[Letterbox]:
-        crops = crops_of(box, whole, self.detector.canvas)
-        return [crop for crop in crops if not is_covered(crop, planned)]
-
-    def look(
-        self,
-        pixels: Pixels,
-        crops: Sequence[Letterbox],
-        min_score: float = THRESHOLDS_ONLY,
-        deadline: float = math.inf,
-    ) -> list[CropResult]:
-        """At least one run, and from frame to frame another one first."""
-        looks: list[CropResult] = []
-        runs = deque(packed(crops, self.detector.canvas))
-        runs.rotate(self._frames)
-        for run in runs:
-            if not looks or time.monotonic() < deadline:
-                looks += self.detector.look_at_crops(pixels, run, min_score)
-        return looks

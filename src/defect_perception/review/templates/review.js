@@ -24,6 +24,8 @@ function show(index) {
   element("verdict").className = `badge ${about.review ?? ""}`;
   element("facts").textContent = [
     about.tower && `tower ${about.tower}`,
+    about.string,
+    about.disc && `disc ${about.disc} of ${about.discs}`,
     geometry ? `placed within ${about.error_m} m` : "no position",
     about.damage && words(about.damage),
     `score ${Math.round(100 * about.score)}%`,

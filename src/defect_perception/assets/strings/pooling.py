@@ -1,0 +1,166 @@
+"""Pools what every view says of a place: faint in six is sure, and once in six is nothing."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from defect_perception.arrays import Floats, dots, lengths, unit
+from defect_perception.assets.frusta import ORIGIN, disc_px
+from defect_perception.assets.strings.keyframes import (
+    Finding,
+    Keyframe,
+    Mark,
+    Verdict,
+    along_and_aside,
+)
+from defect_perception.assets.strings.mapped_string import MappedString
+
+# Of the views that had the place in sight: the most strength for each that still refutes, and
+# the fewest that must show nothing there.
+_REFUTING_SHARE, _LEAST_AGAINST = 0.2, 3
+_SURE_SHARE, _SURE_STRENGTH, _A_GLIMPSE = 0.5, 2.2, 0.4
+_FRAMES_FOR_A_STILL = 3  # Neighbouring frames of a stream err alike.
+_SAME_SPOT_DISCS, _IF_CROSSED = 2, 0.3
+_ONE_SIDE = math.cos(math.radians(30))  # From further round, a chip may be out of sight.
+_NEARLY_AS_CLOSE, _ENOUGH_PX = 0.75, 24.0
+_MOST_LEADS, _STEP_M, _SLACK_M, _FURTHEST_M = 40, 0.3, 0.15, 120.0
+_BEHIND = np.geomspace(1.1, 20, 16)  # Multiples of the range at which a ray leaves the tower.
+_FITS_BETTER = 0.15
+
+
+class Loose(NamedTuple):
+    """A box that is on no mapped string."""
+
+    frame: Keyframe
+    ray: Floats
+    radius: float  # An angle.
+    strength: float
+
+
+def pool(string: MappedString, neighbours: Sequence[MappedString]) -> None:
+    """Gives the string, and each mark on it, their findings."""
+    string.findings = []
+    if not (string.strays or any(view.marks for view in string.views)):
+        return
+    table, by_label = string.table(neighbours), defaultdict(list)
+    frames = dict.fromkeys([*(view.frame for view in string.views), *string.strays.values()])
+    rows, last = {frame: row for row, frame in enumerate(frames)}, table.px.shape[1] - 1
+    for view, (start, end) in zip(string.views, table.spans.tolist(), strict=True):
+        for mark in view.marks:
+            by_label[mark.label].append(
+                (mark, rows[view.frame], start + (end - start) * mark.share)
+            )
+    for mark, frame in string.strays.items():
+        along, _ = along_and_aside(mark.ray, unit(string.ends - frame.origin))
+        by_label[mark.label].append((mark, rows[frame], along * last))
+    eyes = np.array([frame.origin for frame in frames])
+    px = np.pad(table.px, ((0, len(frames) - len(table.px)), (0, 0)))
+    for own in by_label.values():
+        string.findings += _findings(string, neighbours, own, eyes, px)
+    for finding in string.findings:
+        for mark in finding.marks:
+            mark.finding = finding
+
+
+def _findings(
+    string: MappedString,
+    neighbours: Sequence[MappedString],
+    marked: Sequence[tuple[Mark, int, float]],
+    eyes: Floats,
+    px: Floats,
+) -> Iterator[Finding]:
+    """Each mark has its frame's row in `eyes` and `px`, and its place along the string in discs."""
+    marks, last = [mark for mark, _, _ in marked], px.shape[1] - 1
+    rows, discs = np.array([x[1:] for x in marked]).round().astype(int).T
+    discs = discs.clip(0, last)
+    points = string.centres(last + 1)[discs]
+    # Where two strings meet in the picture, they look like one with a gap or a chip.
+    is_crossed = string.is_crossed(eyes[rows], points, neighbours, only_hidden=False)
+    strengths = np.array([mark.strength for mark in marks]) * np.where(is_crossed, _IF_CROSSED, 1)
+    votes, directions = strengths * [1 + x.score for x in marks], unit(eyes - string.ends[0])
+    worth = 1 if string.views[0].frame.is_still else 1 / _FRAMES_FOR_A_STILL
+    while votes.any():
+        disc = int(np.bincount(discs, votes).argmax())
+        own = ((np.abs(discs - disc) <= _SAME_SPOT_DISCS) & (votes > 0)).nonzero()[0]
+        votes[own] = 0
+        by_frame = np.zeros(len(eyes))
+        np.maximum.at(by_frame, rows[own], strengths[own])
+        own_px = px[rows[own]].max(axis=1)
+        sides = [(min(float(np.median(own_px)), _ENOUGH_PX), np.ones(len(eyes), bool))]
+        sides += [
+            (its_px, directions @ directions[rows[index]] > _ONE_SIDE)
+            for index, its_px in zip(own, own_px, strict=True)
+            if not is_crossed[index] and _needs_its_own_side(marks[index], its_px)
+        ]
+        is_witness = [
+            is_near & ((px[:, disc] > _NEARLY_AS_CLOSE * least_px) | (by_frame > 0))
+            for least_px, is_near in sides
+        ]
+        verdict = _verdict(by_frame, np.array(is_witness), worth)
+        yield Finding(string, disc, [marks[index] for index in own], verdict, last)
+
+
+def _needs_its_own_side(mark: Mark, px: float) -> bool:
+    """With too few pixels for a chip, one faint box is no sign of one."""
+    is_telling = mark.strength == 1 or px >= mark.policy.least_disc_px
+    return is_telling and not mark.policy.shows_from_any_side
+
+
+def _verdict(strengths: Floats, is_witness: NDArray[np.bool_], worth: float) -> Verdict:
+    """`is_witness` is [sides, frames], where the first side is all of them. Any side can make it
+    sure, but only all together refute it.
+    """
+    total, marked, count = (
+        is_witness @ strengths,
+        is_witness @ np.sign(strengths),
+        is_witness.sum(1),
+    )
+    if ((total * worth >= _SURE_STRENGTH) & (marked >= _SURE_SHARE * count)).any():
+        return Verdict.SURE
+    is_refuted = _is_refuted(total, marked, count)
+    is_refuted[1:] |= (total * worth < _A_GLIMPSE)[1:]
+    return Verdict.REFUTED if is_refuted.all() else Verdict.IN_DOUBT
+
+
+def _is_refuted(total: Floats, marked: Floats, count: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((total <= _REFUTING_SHARE * count) & (count - marked >= _LEAST_AGAINST))
+
+
+def doubtful_places(
+    boxes: Sequence[Loose], frames: Sequence[Keyframe], bounds: Floats, side_deg: float
+) -> Floats:
+    """The places within `bounds` at which the views from one side do not refute these boxes.
+
+    What lies far behind a tower soon slides past any place in it, and so leaves no doubt.
+    """
+    frusta, rows = np.array([x.frustum for x in frames]), [frames.index(x.frame) for x in boxes]
+    origins = frusta[:, ORIGIN]
+    rays, radii, strengths = (np.array(x) for x in list(zip(*boxes, strict=True))[1:])
+    places = []
+    for index in np.argsort(-strengths, kind="stable")[:: len(boxes) // _MOST_LEADS + 1]:
+        eye, steps = origins[rows[index]], np.arange(1, _FURTHEST_M, _STEP_M)[:, None] * rays[index]
+        steps = steps[((bounds[0] < eye + steps) & (eye + steps < bounds[1])).all(axis=1)]
+        if not (inside := len(steps)):
+            continue
+        points = eye + np.vstack([steps, np.outer(_BEHIND, steps[-1])])
+        offsets = points - origins[:, None]
+        directions = unit(offsets)
+        misses = lengths(directions[rows] - rays[:, None])
+        misses /= radii[:, None] + _SLACK_M / lengths(offsets)[rows]
+        fits = strengths @ (1 - misses**2).clip(min=0)
+        if fits[inside:].max() > fits[:inside].max() + _FITS_BETTER:
+            continue
+        points, directions = points[:inside], directions[:, :inside]
+        by_frame = np.zeros((len(frames), inside))
+        np.maximum.at(by_frame, rows, strengths[:, None] * (misses[:, :inside] < 1))
+        px = disc_px(frusta, points)
+        is_witness = (px > _NEARLY_AS_CLOSE * px[rows[index]].clip(max=_ENOUGH_PX)) | (by_frame > 0)
+        is_witness &= dots(directions, rays[index]) >= math.cos(math.radians(side_deg))
+        total, marked = ((x * is_witness).sum(axis=0) for x in (by_frame, by_frame > 0))
+        if (is_open := ~_is_refuted(total, marked, is_witness.sum(axis=0))).any():
+            places.append(points[is_open][total[is_open].argmax()])
+    return np.reshape(places, (-1, 3))
