@@ -70,7 +70,7 @@ class Settings(_Checked):
 
     assets: str = Field(default="", description="The towers, as CSV, GeoJSON or KML.")
     least_disc_px: float = Field(
-        default=24.0, gt=0, description="A tower is seen well if a 255 mm disc spans this much."
+        default=24.0, gt=0, description="A disc of 255 mm is read only where it spans this much."
     )
 
     calibration_file: str = Field(

@@ -126,7 +126,7 @@ def _verdict(strengths: Floats, is_witness: NDArray[np.bool_], worth: float) -> 
     return Verdict.REFUTED if is_refuted.all() else Verdict.IN_DOUBT
 
 
-def _is_refuted(total: Floats, marked: Floats, count: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_refuted(total: Floats, marked: NDArray[Any], count: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray((total <= _REFUTING_SHARE * count) & (count - marked >= _LEAST_AGAINST))
 
 
