@@ -157,3 +157,28 @@ def test_the_pilot_hears_of_unread_strings_on_leaving(flight):
         flight.pipeline.add_reading(Fix(100 * stamp + 1, Geodetic(*place_of((east, 0, 25)))))
         heard.append(flight.pipeline.towers_seen_poorly())
     assert heard == [{"T1": (False, 1)}, {"T1": (False, 1)}, {"T1": (True, 1)}]
+
+
+def test_strings_on_arms_of_which_none_was_placed_are_a_doubt(flight):
+    south = [name for name in HANGERS if "south" in name]
+    flight.orbit(hide=south).orbit(bearings=[80, 110])
+    assert is_poor(flight, "further insulator")
+
+
+def test_a_string_whose_trace_always_stops_short_is_not_read(flight):
+    flight.orbit(edit=lambda name, x: x._replace(unread="unclear") if name == NORTH else x)
+    assert is_poor(flight, "further insulator")
+
+
+def test_a_near_miss_in_a_close_up_that_stands_apart_is_a_doubt(flight):
+    flight.orbit().photograph(0, aim=(500, 0, 21)).photograph(80, [gap(NORTH, 4, 0.48)])
+    assert is_poor(flight, "10.jpg may show a defect")
+
+
+def test_so_is_one_in_a_photo_without_tags(flight):
+    assert is_poor(flight.orbit().show([(BOX, 0.45, 1, Details())]), "9.jpg may show a defect")
+
+
+def test_rejecting_an_alert_from_an_unknown_place_clears_no_tower(flight):
+    flight.orbit().show([(BOX, 0.9, 1, Details())])
+    assert is_poor(flight, "D1 was rejected", decisions=[("D1", {"review": "rejected"})])

@@ -86,3 +86,21 @@ def test_the_map_of_strings_outlives_a_restart(flight):
     flight.recorder.resume(Record(flight.folder / "inspection.sqlite"))
     flight.orbit([gap(NORTH, 4)], range(230, 280, 15)).end()
     assert ([x["id"] for x in flight.alerts], flight.reason) == (["D1"], "")
+
+
+def test_a_refuted_gap_does_not_come_back_at_the_next_tower(flight):
+    flight.photograph(0, [gap(NORTH, 4)]).orbit().orbit(aim=(300, 0, 21)).end()
+    assert not flight.alerts and flight.status == "clear"
+
+
+def test_a_visit_that_mostly_misses_a_gap_does_not_withdraw_an_earlier_visits_alert(flight):
+    flight.orbit([gap(NORTH, 4)]).orbit(aim=(300, 0, 21), bearings=[0])
+    flight.told += flight.pipeline.conclude(end_tracks=True)
+    flight.orbit([gap(NORTH, 4)], [0, 5]).orbit().orbit(bearings=range(30, 360, 45)).end()
+    assert [alert["id"] for alert in flight.alerts] == ["D1"]
+
+
+def test_a_gap_stays_a_gap_though_a_box_that_calls_it_a_chip_scores_higher(flight):
+    chip = "broken_insulator", disc(NORTH, 4), 0.99, "chipped"
+    flight.orbit([gap(NORTH, 4)]).photograph(80, [chip]).end()
+    assert [alert["damage"] for alert in flight.alerts] == ["missing_disc"]

@@ -10,7 +10,7 @@ from defect_perception.reports.campaigns import merged
 from defect_perception.reports.comparison import compared
 from defect_perception.reports.exports import write_exports
 from defect_perception.reports.statuses import tower_statuses
-from made_towers import AROUND, NORTH, SOUTH, Inspection, disc, gap
+from made_towers import AROUND, HANGERS, NORTH, SOUTH, Inspection, disc, gap
 from support import place_of
 
 NEST = "bird_nest", (0, 0, 34), 0.9, None
@@ -92,3 +92,10 @@ def test_two_flights_from_one_side_each_prove_a_tower_together(tmp_path):
     west = Inspection(tmp_path / "west", gps=(2, 1, -3)).orbit(bearings=range(230, 280, 15)).end()
     statuses = [tower_statuses(x)[0].status for x in (east, west, merged([east, west]))]
     assert statuses == ["seen_poorly", "seen_poorly", "clear"]
+
+
+def test_another_string_that_looks_the_same_proves_nothing_gone(tmp_path):
+    top, others = "north side, top arm", lambda name: HANGERS.keys() - {name}
+    old = Inspection(tmp_path / "old").orbit([gap(top, 4)], hide=others(top)).end()
+    now = Inspection(tmp_path / "now").orbit(hide=others(NORTH), aim=disc(NORTH, 5), focal=16000)
+    assert fates(now.end(), old) == {"broken_insulator": "not_seen_again"}

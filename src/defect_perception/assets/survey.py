@@ -76,7 +76,7 @@ def align(first: Survey, second: Survey) -> Alignment | None:
     given = first.position_of(*second.origin)
     apart = first.ends.mean(axis=1)[:, None] - second.ends.mean(axis=1) - given
     shifts = apart[(lengths(apart[..., :2]) < errors[0]) & (np.abs(apart[..., 2]) < errors[1])]
-    best: Alignment | None = None
+    guesses = []
     for shift in shifts[np.argsort(lengths(shifts))[:200]]:
         shift = apart[lengths(apart - shift) < 2 * _SAME_STRING_M].mean(axis=0)
         misses = lengths(apart - shift)
@@ -85,11 +85,13 @@ def align(first: Survey, second: Survey) -> Alignment | None:
             for column, row in enumerate(misses.argmin(axis=0))
             if misses[row, column] < _SAME_STRING_M and misses[row].argmin() == column
         }
-        if len(pairs) > (len(best.pairs) if best else 0):
-            best = Alignment(given + shift, pairs)
-    if best and len(best.pairs) >= _MOST_OF_THEM * min(len(first.strings), len(second.strings)):
+        guesses.append(Alignment(given + shift, pairs))
+    best = max(guesses, key=lambda each: len(each.pairs), default=Alignment(given, {}))
+    if errors[0] < 1.5 * _LEAST_ERROR_M:  # Then the nearest is right, even if none pairs.
         return best
-    return best or Alignment(given, {}) if errors[0] < 1.5 * _LEAST_ERROR_M else None
+    is_unique = all(len(x.pairs) < len(best.pairs) or x.pairs == best.pairs for x in guesses)
+    needed = max(2, _MOST_OF_THEM * min(len(first.strings), len(second.strings)))
+    return best if is_unique and len(best.pairs) >= needed else None
 
 
 def merged(first: Survey, second: Survey) -> Survey:

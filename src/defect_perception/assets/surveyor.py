@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from statistics import median
 
@@ -19,7 +19,7 @@ from defect_perception.assets.strings.summary import orient, surveys_of
 from defect_perception.assets.survey import Survey, merged
 from defect_perception.assets.towers import SIGHT_M, Towers, passes
 from defect_perception.discs import MISSING_DISC
-from defect_perception.geometry.geodesy import WorldFrame
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.poses import CameraPose
 
 _NEW_VIEW_DEG, _NEW_AIM_DEG, _NEW_ZOOM = 1.7, 4.0, 0.1
@@ -27,6 +27,7 @@ _USUAL_RANGE_M, _NEAREST_M = 15.0, 4.0
 _OTHER_TOWER_M, _LONGEST_GAP_S, _MOST_FRAMES = 35.0, 15.0, 400
 _SUM_UP_AT_GROWTH, _LEAST_NEW_FRAMES = 1.15, 4
 _SAME_SITE_M, _MOST_RAYS = 10.0, 4
+ANY_TOWER = ""
 _HEIGHTS_M = np.arange(-80.0, 40.0)  # From the camera: a list does not say how tall a tower is.
 
 
@@ -37,9 +38,12 @@ class Surveyor:
 
     def __init__(self, towers: Towers | None, needed_px: Mapping[str, float]) -> None:
         self.towers, self.needed_px = towers, needed_px
-        # These two are replaced whole, as other threads read them.
+        # These three are replaced whole, as other threads read them.
         self.surveys: dict[str, Survey] = {}  # By the tower's name, or by a key of our own.
         self.glimpses: dict[str, Shortfall] = {}  # Why a tower in view would get no survey.
+        self.signs: dict[
+            str, str
+        ] = {}  # For a tower, a frame with a near miss that was not pooled.
         self._earlier: dict[str, Survey] = {}  # Without the visit in hand.
         self._numbers = itertools.count(1)
         self._last: Floats | None = None  # The last frame's frustum, before it was corrected.
@@ -107,6 +111,8 @@ class Surveyor:
         self._summed = len(visit.frames)
         if is_last:
             self._earlier = self.surveys
+            if not visit.strings:
+                self._note_signs_in(visit.frames, world)
             self._begin()
         return list(changed.values())
 
@@ -134,6 +140,19 @@ class Surveyor:
                 own = next((x for x, holds in faults if holds), Shortfall.NOT_PLACED)
                 if (best := better(own, self.glimpses.get(name))) != self.glimpses.get(name):
                     self.glimpses = self.glimpses | {name: best}
+
+    def note_sign(self, place: Geodetic | None, source: str) -> None:
+        """Of a defect that could not be pooled. It is a doubt on the towers in sight, or all."""
+        if self.towers:
+            names = self.towers.near(place, SIGHT_M)[0] if place else [ANY_TOWER]
+            self.signs = dict.fromkeys(names, source) | self.signs
+
+    def _note_signs_in(self, frames: Sequence[Keyframe], world: WorldFrame) -> None:
+        """A visit that has placed no string, as with a few close-ups, can refute nothing."""
+        for frame in frames:
+            on_strings = [mark for view in frame.views for mark in view.marks]
+            if any(frame.is_still or mark.frames >= _LEAST_NEW_FRAMES for mark in on_strings):
+                self.note_sign(world.place_of(frame.origin), frame.source)
 
     def _begin(self) -> None:
         self._visit, self._summed = StringMap(self._numbers), 0

@@ -57,6 +57,7 @@ class Alerting:
         self._on_string: dict[int, dict[Defect, None]] = defaultdict(dict)  # By its number.
         self._heading_applied = 0.0
         self._last_index = 0
+        self._settled_up_to = 0  # One visit may not refute the alerts that another has borne out.
         self._latest: dict[Defect, Alert] = {}
         self._outbox: list[Alert] = []
 
@@ -73,6 +74,7 @@ class Alerting:
                     self._on_string[alert.on_string.number][defect] = None
             elif alert.kind == "crew":
                 self._crew.restore(alert)
+        self._settled_up_to = self._map.count
 
     def observe(self, seen: Observation) -> list[Alert]:
         self._last_index = seen.index
@@ -88,7 +90,8 @@ class Alerting:
         """Brings the alerts in line with the pooled views. `is_last` ends a visit to a tower."""
         for defect in filter(self._latest.__contains__, list(self._in_this_visit)):
             if (finding := defect.finding) and finding.verdict is Verdict.REFUTED:
-                self._withdraw(defect)
+                if defect.number > self._settled_up_to:
+                    self._withdraw(defect)
             elif finding:
                 defect.on_string = OnString(finding.string.number, finding.disc)
                 self._on_string[finding.string.number][defect] = None
@@ -110,7 +113,8 @@ class Alerting:
                 *self._tracker.tracks,
                 *(t for x in self._in_this_visit for t in x.tracks),
             }:
-                track.marks.clear()
+                track.end_visit()
+            self._settled_up_to = self._map.count
             self._in_this_visit = {}
         return self._sent()
 
@@ -242,7 +246,7 @@ class Alerting:
             number=defect.number,
             label=label,
             severity=self._policies.of(label).severity,
-            damage=defect.shown.damage if label == BROKEN else None,
+            damage=defect.damage if label == BROKEN else None,
             score=defect.shown.score,
             views=views,
             geotag=geotag,

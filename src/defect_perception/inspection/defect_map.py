@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from defect_perception.arrays import Floats, lengths
 from defect_perception.assets.strings.keyframes import Finding
+from defect_perception.discs import MISSING_DISC, Damage
 from defect_perception.geometry.fusion import Located, corrected, fuse, separation
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import TRIANGULATED, Estimate, View
@@ -33,10 +34,19 @@ class Defect:
     located: Located | None = None
     may_repeat: str | None = None  # The id of a mapped defect that it may be, while unlocated.
     on_string: OnString | None = None
+    _has_a_gap: bool = False
 
     @property
     def finding(self) -> Finding | None:
         return finding_of(mark for track in self.tracks for mark in track.marks)
+
+    @property
+    def damage(self) -> Damage | None:
+        """A detector may score a gap highest as a chip, or find a chip beside it."""
+        marks = finding.marks if (finding := self.finding) else []
+        gaps = sum(mark.damage == MISSING_DISC for mark in marks)
+        self._has_a_gap |= bool(gaps) and 3 * gaps >= len(marks)
+        return MISSING_DISC if self._has_a_gap else self.shown.damage
 
     @property
     def views(self) -> int:
@@ -65,21 +75,21 @@ class InLine(NamedTuple):
 class DefectMap:
     def __init__(self, heading: HeadingBias) -> None:
         self._heading = heading
-        self._count = 0
+        self.count = 0
         # A grid, so that a look-up costs the same however long the flight.
         self._cells: dict[tuple[int, int], list[Defect]] = defaultdict(list)
         self._unlocated: deque[Defect] = deque(maxlen=_RECENT_UNLOCATED)
 
     def next_number(self) -> int:
-        self._count += 1
-        return self._count
+        self.count += 1
+        return self.count
 
     def create(self, track: Track) -> Defect:
         return Defect(self.next_number(), track.first_seen, track.best, [track])
 
     def restore(self, alert: Alert) -> Defect | None:
         """Puts a recorded alert back on the map. Its id stays taken, whatever its status."""
-        self._count = max(self._count, alert.number)
+        self.count = max(self.count, alert.number)
         if alert.status != "active" or alert.kind != "defect":
             return None
         track = Track(-1, 0, -math.inf, alert.first_seen)

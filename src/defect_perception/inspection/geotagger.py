@@ -229,4 +229,6 @@ class Geotagger:
     def _unplaced(self, seen: Observation, obstacle: Obstacle) -> list[Alert]:
         self.obstacle = obstacle
         self.obstacles[str(obstacle)] += 1
+        if seen.cadence.stands_alone and seen.context.near_misses:
+            self.surveying.surveyor.note_sign(seen.place, seen.source)
         return self.alerting.observe(seen)

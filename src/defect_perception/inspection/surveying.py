@@ -30,7 +30,7 @@ class Surveying:
         frame, sure = None, len(seen.defects)
         if quality and hardware is not None:
             view = frustum(*pose.in_world(world), camera, seen.size, quality)
-            frame = Keyframe(view, seen.time, seen.cadence.stands_alone)
+            frame = Keyframe(view, seen.source, seen.time, seen.cadence.stands_alone)
             frame = frame if surveyor.is_new_view(frame) else None
         if frame and near_misses:
             seen.defects = Detections.chained([seen.defects, near_misses])

@@ -63,6 +63,7 @@ class Track:
         self.hits = 0
         self.stage, self.cadence = Stage.TENTATIVE, STREAM
         self.marks: list[Mark] = []  # Its sightings in the map of strings, during a visit.
+        self._refuted_at: int | None = None
         self.is_steady = False  # Stays true once it has been.
         self.sure_hits, self._top_score = 0, 0.0
         self._recent: deque[tuple[float, int]] = deque()  # Time and frame of the last sightings.
@@ -97,10 +98,18 @@ class Track:
     def finding(self) -> Finding | None:
         return finding_of(self.marks)
 
+    def end_visit(self) -> None:
+        """Frees its marks, and so the map of strings. A refutation lasts until new frames."""
+        if (finding := self.finding) and finding.verdict is Verdict.REFUTED:
+            self._refuted_at = self.last_index
+        self.marks.clear()
+
     def is_confirmed(self, needed: int) -> bool:
         """By the other views of its disc if they are clear, and otherwise by its own frames."""
         if (finding := self.finding) and finding.verdict is not Verdict.IN_DOUBT:
             return finding.verdict is Verdict.SURE
+        if self.last_index == self._refuted_at:
+            return False
         return (
             self.cadence.stands_alone or (self.hits if self.is_steady else self.sure_hits) >= needed
         )
@@ -119,6 +128,8 @@ class Track:
         self.sure_hits += score >= policies.of(label, damage).sure_score
         if row in seen.marks and len(self.marks) < _MOST_MARKS:
             self.marks.append(seen.marks[row])
+        elif self.marks:
+            self.marks[-1].frames += 1
         self._top_score = max(self._top_score, score)
         self.is_steady = self.is_steady or self._has_stayed(seen)
         self.votes[label] += score

@@ -73,6 +73,7 @@ class Snapshot(NamedTuple):
     unplaced: Mapping[str, int] = {}  # How many frames could give no positions, by reason.
     surveys: Mapping[str, Survey] = {}
     glimpses: Mapping[str, Shortfall] = {}  # Of the listed towers that were in view.
+    signs: Mapping[str, str] = {}  # For a tower, a frame with a near miss that was not pooled.
     obstacle: Obstacle | None = None  # To the last frame's positions.
     warning: str = ""  # What is amiss with the positions that are given.
 
@@ -158,6 +159,7 @@ class Pipeline:
             unplaced=dict(own.obstacles),
             surveys=self._surveyor.surveys,
             glimpses=self._surveyor.glimpses,
+            signs=self._surveyor.signs,
             obstacle=own.obstacle,
             warning=own.doubt,
         )
@@ -172,6 +174,7 @@ class Pipeline:
             own.resume(earlier.world, list(earlier.path), earlier.frames)
             own.obstacles.update(earlier.unplaced)
             self._surveyor.restore(earlier.surveys, earlier.glimpses)
+            self._surveyor.signs = dict(earlier.signs)
         own.alerting.restore(list(alerts))
 
     @property

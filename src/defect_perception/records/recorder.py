@@ -93,6 +93,7 @@ class Recorder:
             unplaced=about.get("unplaced", {}),
             surveys=record.surveys(),
             glimpses=record.glimpses(),
+            signs=about.get("signs", {}),
         )
         self._surveys_saved = earlier.surveys
         self._pipeline.restore(self.description["id"], earlier, alerts)
@@ -115,7 +116,7 @@ class Recorder:
             "frames": state.frames,
         }
         # Written as they arise, since a flight may end with a pulled battery.
-        self._about["unplaced"] = state.unplaced
+        self._about |= {"unplaced": state.unplaced, "signs": state.signs}
         self._about["doubt"] = state.warning or self._doubt_before
         path = state.path[self._path_saved :]
         if state.glimpses is not self._glimpses_saved:

@@ -11,7 +11,7 @@ from defect_perception.assets.string_names import named
 from defect_perception.assets.survey import Survey
 from defect_perception.assets.surveyor import is_same_site
 from defect_perception.assets.tower_list import Tower
-from defect_perception.assets.towers import Towers
+from defect_perception.assets.towers import SIGHT_M, Towers
 from defect_perception.errors import RecordError
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.records.evidence import Evidence
@@ -102,8 +102,12 @@ def with_towers(features: list[Feature], listed: list[Tower]) -> list[Feature]:
     towers = Towers(listed) if listed else None
 
     def assigned(feature: Feature) -> Feature:
-        if not (towers and feature["geometry"]) or "tower" in feature["properties"]:
+        if not towers or "tower" in feature["properties"]:
             return feature
+        if not feature["geometry"]:
+            camera = feature["properties"].get("seen_from")
+            near = camera and towers.near(Geodetic(camera[1], camera[0], 0), SIGHT_M)[0]
+            return with_properties(feature, possible_towers=near or None)
         longitude, latitude = feature["geometry"]["coordinates"][:2]
         place, error_m = Geodetic(latitude, longitude, 0), feature["properties"]["error_m"]
         return with_properties(feature, **towers.assignment(place, error_m).properties())

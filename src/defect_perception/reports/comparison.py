@@ -13,9 +13,14 @@ from defect_perception.assets.survey import TAKEOFF_ERROR_M, Survey, SurveyedStr
 from defect_perception.assets.surveyor import is_same_site
 from defect_perception.discs import BROKEN, CHIPPED, FLASHOVER, MISSING_DISC
 from defect_perception.reports.campaigns import all_towers, reference, with_towers
-from defect_perception.reports.findings import Feature, Findings, labels_of, with_properties
+from defect_perception.reports.findings import (
+    Feature,
+    Findings,
+    labels_of,
+    possible_towers,
+    with_properties,
+)
 from defect_perception.reports.pairing import pairs_by_position
-from defect_perception.reports.statuses import possible_towers
 
 _SAME_SPOT_DISCS = 2
 _SAME_SIDE_DEG = 45.0
@@ -50,7 +55,9 @@ def compared(now: Findings, before: Findings) -> Findings:
         tower = feature["properties"].get("tower")
         # A like defect on the same tower may be the old one, placed worse than stated.
         is_open = index in relabelled or tower in now.unsettled
-        is_open |= any(_may_be_one(x, feature) or tower in possible_towers(x, now) for x in new)
+        is_open |= any(
+            _may_be_one(x, feature) or tower in possible_towers(x, now.surveys) for x in new
+        )
         is_gone = not is_open and _is_seen_sound(feature, now, before, counterparts)
         return with_properties(feature, change="gone" if is_gone else "not_seen_again")
 
@@ -132,11 +139,19 @@ def _is_seen_sound(
         survey, string = counterparts[place[1]]
         discs = range(len(string.read_px))
         near = [x for x in discs if abs(x + 1 - about.get("disc", x + 1)) <= _SAME_SPOT_DISCS]
-        middle = string.ends.mean(axis=0)
+        spot = np.linspace(string.ends[0], string.ends[1], len(discs))[near[len(near) // 2 :][:1]]
+        # Strings look alike, so with only some of them found again, its own place must be in view.
+        is_whole = all(x in counterparts for x in place[0].strings)
+        is_whole &= len(survey.strings) == len(place[0].strings) > 1
+        region = None if is_whole else _region(feature, survey)
+        is_settled = not any(now.surveys.get(key) is survey for key in now.unsettled)
         return (
-            string.discs == place[1].discs
+            is_settled
+            and (is_whole or bool(region and _shows_nothing(survey, *region, needed_px, side)))
+            and string.discs == place[1].discs
+            and string not in short_strings(survey)
             and all(string.read_px[x] >= needed_px and x not in string.suspect for x in near)
-            and _shows_nothing(survey, middle[None], _LEAST_SLACK_M * 2, needed_px, side)
+            and _shows_nothing(survey, spot, _LEAST_SLACK_M * 2, needed_px, side)
         )
     survey_now = now.surveys.get(about.get("tower", ""))
     if not (survey_now and (region := _region(feature, survey_now))):

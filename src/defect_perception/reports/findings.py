@@ -7,8 +7,9 @@ from typing import Any
 
 from defect_perception.assets.coverage import Shortfall
 from defect_perception.assets.survey import Survey, SurveyedString
+from defect_perception.assets.surveyor import ANY_TOWER
 from defect_perception.assets.tower_list import Tower
-from defect_perception.assets.towers import SIGHT_M, Towers
+from defect_perception.assets.towers import SIGHT_M, UNKNOWN, Towers
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.records.database import Record
 from defect_perception.records.evidence import Evidence
@@ -52,18 +53,21 @@ def findings_of(record: Record) -> Findings:
     about, features = record.about(), reviewed(record.features(), record.decisions())
     kept = [each for each in features if each["properties"].get("review") != REJECTED]
     towers = [Tower(*row) for row in about.pop("towers", [])]
-    unsettled = dict(_unsettled(about, towers))
+    surveys = record.surveys()
+    unlisted = [Tower(key, *x.origin) for key, x in surveys.items() if not x.tower]
+    unsettled = dict(_unsettled(about, towers + unlisted))
     for feature in features:
-        if feature["properties"].get("review") == REJECTED and "tower" in feature["properties"]:
+        if feature["properties"].get("review") == REJECTED:
             # A model that errs on a tower may also have missed something there.
-            unsettled[feature["properties"]["tower"]] = f"its alert {feature['id']} was rejected"
+            names = feature["properties"].get("tower", ""), *possible_towers(feature, surveys)
+            unsettled |= dict.fromkeys(names, f"its alert {feature['id']} was rejected")
     return Findings(
         flights=[about],
         features=kept,
         paths=[record.flown_path()],
         evidence_of=record.evidence,
         towers=towers,
-        surveys=record.surveys(),
+        surveys=surveys,
         glimpses=record.glimpses(),
         needed_px=about.get("needed_px", {}),
         string_numbers={x.id: x.on_string.number for x in record.alerts() if x.on_string},
@@ -91,14 +95,26 @@ def with_properties(feature: Feature, **more: object) -> Feature:
     return feature | {"properties": feature["properties"] | given}
 
 
+def possible_towers(feature: Feature, seen: Iterable[str]) -> list[str]:
+    """Where an alert names no tower. One from an unknown place may be on any that was `seen`."""
+    about = feature["properties"]
+    if "kind" in about or about.get("tower", UNKNOWN) != UNKNOWN:
+        return []
+    is_anywhere = not (feature["geometry"] or "seen_from" in about or "possible_towers" in about)
+    return [*seen] if is_anywhere else about.get("possible_towers", [])
+
+
 def labels_of(feature: Feature) -> set[str]:
     about = feature["properties"]
     return {about["label"], about.get("model_label", about["label"])}
 
 
 def _unsettled(about: Mapping[str, Any], listed: list[Tower]) -> Iterator[tuple[str, str]]:
-    """A photo that was never inspected may be the one that shows the defect."""
+    """A photo that was never inspected, or never pooled, may be the one that shows the defect."""
     names, skipped = [tower.name for tower in listed], about.get("skipped_photos", [])
+    for name, source in about.get("signs", {}).items():
+        reason = f"{source} may show a defect, and could not be compared with other views"
+        yield from ((each, reason) for each in (names if name == ANY_TOWER else [name]))
     if not about["finished"] and about["source"] not in _LIVE_SOURCES:
         yield from ((name, "the inspection did not run to its end") for name in names)
     if anywhere := next((source for source, place in skipped if not place), None):

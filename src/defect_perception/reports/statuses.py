@@ -7,9 +7,9 @@ from typing import NamedTuple
 from defect_perception.assets.coverage import Coverage, coverage_of, is_read, short_strings
 from defect_perception.assets.survey import Survey, SurveyedString
 from defect_perception.assets.tower_list import Tower
-from defect_perception.assets.towers import UNKNOWN, foot_height
+from defect_perception.assets.towers import foot_height
 from defect_perception.discs import MISSING_DISC
-from defect_perception.reports.findings import Feature, Findings
+from defect_perception.reports.findings import Findings, possible_towers
 
 DEFECTS, SEEN_POORLY, NOT_SEEN, CLEAR = STATUSES = ("defects", "seen_poorly", "not_seen", "clear")
 
@@ -49,18 +49,9 @@ def tower_statuses(findings: Findings) -> list[TowerStatus]:
     maybe_on: dict[str, list[str]] = defaultdict(list)
     for feature in findings.features:
         on[feature["properties"].get("tower")].append(feature["id"])
-        for name in possible_towers(feature, findings):
+        for name in possible_towers(feature, findings.surveys):
             maybe_on[name].append(feature["id"])
     return [_tower_status(findings, x, on[x.name], maybe_on[x.name]) for x in findings.towers]
-
-
-def possible_towers(feature: Feature, findings: Findings) -> list[str]:
-    """Where an alert names no tower. One from an unknown place may be on any that was seen."""
-    about = feature["properties"]
-    if "kind" in about or about.get("tower", UNKNOWN) != UNKNOWN:
-        return []
-    is_anywhere = not (feature["geometry"] or "seen_from" in about or "possible_towers" in about)
-    return [*findings.surveys] if is_anywhere else about.get("possible_towers", [])
 
 
 def _tower_status(findings: Findings, tower: Tower, on: list[str], maybe: list[str]) -> TowerStatus:

@@ -53,6 +53,7 @@ class Mark:
     view: View
     ray: Floats  # That of `view`, once the frame's pose is corrected.
     share: float = 0.0  # How far along its string's axis it is, if it is on one.
+    frames: int = 1  # A hover makes one keyframe, in which its later frames count.
     finding: Finding | None = None
 
     @property
@@ -69,7 +70,7 @@ class StringView:
     width: float  # This and the next are angles.
     reach: float  # From its middle to a corner of its box.
     details: Details
-    is_cut_off: bool
+    is_cut_off: bool  # By the frame's edge, or because its trace stopped short.
     marks: list[Mark] = field(default_factory=list)
     string: "MappedString | None" = None
 
@@ -82,6 +83,7 @@ class StringView:
 @dataclass(eq=False)
 class Keyframe:
     frustum: Floats
+    source: str
     time: float
     is_still: bool
     views: list[StringView] = field(default_factory=list)
@@ -112,7 +114,7 @@ class Keyframe:
             sides, diagonal = box[2:] - box[:2], math.dist(rays[2], rays[3])
             width = (details.diameter or sides.min()) * diagonal / math.hypot(*sides)
             is_at_the_edge = min(*box[:2], *(size - box[2:])) < _EDGE_PX
-            is_cut_off = details.unread == "cut_off" if details.axis else is_at_the_edge
+            is_cut_off = bool(details.unread) if details.axis else is_at_the_edge
             self.views.append(StringView(self, rays[:2], width, diagonal / 2, details, is_cut_off))
         rows = zip(defects.rows(), defects.all_details, views, strict=True)
         for (label, score, _), details, view in rows:

@@ -24,12 +24,12 @@ from defect_perception.assets.strings.mapped_string import MappedString
 _REFUTING_SHARE, _LEAST_AGAINST = 0.2, 3
 _SURE_SHARE, _SURE_STRENGTH, _A_GLIMPSE = 0.5, 2.2, 0.4
 _FRAMES_FOR_A_STILL = 3  # Neighbouring frames of a stream err alike.
-_SAME_SPOT_DISCS, _IF_CROSSED = 2, 0.3
+_SAME_SPOT_DISCS, _IF_CROSSED, _WATCHED_FRAMES = 2, 0.3, 20
 _ONE_SIDE = math.cos(math.radians(30))  # From further round, a chip may be out of sight.
 _NEARLY_AS_CLOSE, _ENOUGH_PX = 0.75, 24.0
 _MOST_LEADS, _STEP_M, _SLACK_M, _FURTHEST_M = 40, 0.3, 0.15, 120.0
 _BEHIND = np.geomspace(1.1, 20, 16)  # Multiples of the range at which a ray leaves the tower.
-_FITS_BETTER = 0.15
+_FITS_BETTER, _NEARLY_AS_WELL = 0.15, 0.75
 
 
 class Loose(NamedTuple):
@@ -39,6 +39,7 @@ class Loose(NamedTuple):
     ray: Floats
     radius: float  # An angle.
     strength: float
+    ranges_m: tuple[float, float] = (1.0, _FURTHEST_M)
 
 
 def pool(string: MappedString, neighbours: Sequence[MappedString]) -> None:
@@ -94,14 +95,21 @@ def _findings(
         sides += [
             (its_px, directions @ directions[rows[index]] > _ONE_SIDE)
             for index, its_px in zip(own, own_px, strict=True)
-            if not is_crossed[index] and _needs_its_own_side(marks[index], its_px)
+            if (worth == 1 or not is_crossed[index]) and _needs_its_own_side(marks[index], its_px)
         ]
         is_witness = [
             is_near & ((px[:, disc] > _NEARLY_AS_CLOSE * least_px) | (by_frame > 0))
             for least_px, is_near in sides
         ]
         verdict = _verdict(by_frame, np.array(is_witness), worth)
+        if verdict is Verdict.REFUTED and any(_was_watched(marks[x]) for x in own):
+            verdict = Verdict.IN_DOUBT
         yield Finding(string, disc, [marks[index] for index in own], verdict, last)
+
+
+def _was_watched(mark: Mark) -> bool:
+    """A chip that stayed through a hover. No pass can be sure to have had just that angle."""
+    return mark.frames >= _WATCHED_FRAMES and not mark.policy.shows_from_any_side
 
 
 def _needs_its_own_side(mark: Mark, px: float) -> bool:
@@ -122,7 +130,7 @@ def _verdict(strengths: Floats, is_witness: NDArray[np.bool_], worth: float) -> 
     if ((total * worth >= _SURE_STRENGTH) & (marked >= _SURE_SHARE * count)).any():
         return Verdict.SURE
     is_refuted = _is_refuted(total, marked, count)
-    is_refuted[1:] |= (total * worth < _A_GLIMPSE)[1:]
+    is_refuted[1:] |= (total * worth < _A_GLIMPSE)[1:] & (worth < 1)
     return Verdict.REFUTED if is_refuted.all() else Verdict.IN_DOUBT
 
 
@@ -139,10 +147,14 @@ def doubtful_places(
     """
     frusta, rows = np.array([x.frustum for x in frames]), [frames.index(x.frame) for x in boxes]
     origins = frusta[:, ORIGIN]
-    rays, radii, strengths = (np.array(x) for x in list(zip(*boxes, strict=True))[1:])
+    rays, radii, strengths = (np.array(x) for x in list(zip(*boxes, strict=True))[1:4])
     places = []
     for index in np.argsort(-strengths, kind="stable")[:: len(boxes) // _MOST_LEADS + 1]:
-        eye, steps = origins[rows[index]], np.arange(1, _FURTHEST_M, _STEP_M)[:, None] * rays[index]
+        nearest, furthest = np.clip(boxes[index].ranges_m, 1, _FURTHEST_M)
+        eye, steps = (
+            origins[rows[index]],
+            np.outer(np.arange(nearest, furthest, _STEP_M), rays[index]),
+        )
         steps = steps[((bounds[0] < eye + steps) & (eye + steps < bounds[1])).all(axis=1)]
         if not (inside := len(steps)):
             continue
@@ -161,6 +173,10 @@ def doubtful_places(
         is_witness = (px > _NEARLY_AS_CLOSE * px[rows[index]].clip(max=_ENOUGH_PX)) | (by_frame > 0)
         is_witness &= dots(directions, rays[index]) >= math.cos(math.radians(side_deg))
         total, marked = ((x * is_witness).sum(axis=0) for x in (by_frame, by_frame > 0))
-        if (is_open := ~_is_refuted(total, marked, is_witness.sum(axis=0))).any():
+        is_open = ~_is_refuted(total, marked, is_witness.sum(axis=0))
+        is_open &= fits[:inside] >= _NEARLY_AS_WELL * fits[:inside].max()
+        if not frames[0].is_still:  # Close before the camera, no other frame ever looks.
+            is_open &= total > _A_GLIMPSE * _FRAMES_FOR_A_STILL
+        if is_open.any():
             places.append(points[is_open][total[is_open].argmax()])
     return np.reshape(places, (-1, 3))

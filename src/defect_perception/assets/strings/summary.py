@@ -24,8 +24,9 @@ _STILLS_TO_READ, _FRAMES_TO_READ = 2, 3
 _IS_MISSING, _SELDOM = 0.4, 0.2
 _STEEP, _OFF_CENTRE = 0.6, 0.25
 _ONE_SIDE_DEG, _ANY_SIDE_DEG = 60, 180
-_LEAST_INSULATOR_M = 0.15
+_LEAST_INSULATOR_M, _WIDTH_M = 0.1, (0.16, 0.33)
 _SAME_DOUBT_M = 1.0
+_FURTHER_ARMS_M = (7.0, 7.0, 6.0)
 
 
 def surveys_of(
@@ -39,14 +40,14 @@ def surveys_of(
         place = world.place_of(centre)
         turn = world.axes_at(place)
         shift = np.array([0, 0, place.height]) - centre @ turn
-        bounds = np.array([ends.min(axis=(0, 1)) - MARGIN_M, ends.max(axis=(0, 1)) + MARGIN_M])
+        around = np.array([ends.min(axis=(0, 1)) - MARGIN_M, ends.max(axis=(0, 1)) + MARGIN_M])
         yield Survey(
             tower=tower,
             origin=(place.latitude, place.longitude),
             datum=datum,
             sigma_m=(sigma_m[0], sigma_m[1]),
             strings=tuple(_surveyed(string, real, turn, shift) for string in strings),
-            doubts=tuple(Doubt(x, at @ turn + shift) for x, at in _doubts(visit, bounds)),
+            doubts=tuple(Doubt(x, at @ turn + shift) for x, at in _doubts(visit, real, around)),
             frusta=frusta.moved(views, turn, shift),
         )
 
@@ -112,22 +113,28 @@ def orient(strings: Sequence[MappedString]) -> None:
         string.is_reversed = bool(inwards > 0 if is_level else line[2] > 0)
 
 
-def _doubts(visit: StringMap, bounds: Floats) -> Iterator[tuple[str, Floats]]:
+def _doubts(
+    visit: StringMap, real: Sequence[MappedString], around: Floats
+) -> Iterator[tuple[str, Floats]]:
     """Near misses that are on no mapped string, and insulators that could not be placed."""
     loose: dict[tuple[str, float], list[Loose]] = defaultdict(list)
     for frame in visit.frames:
         for mark in (each for each in frame.marks if not each.finding):
             box = Loose(frame, mark.ray, mark.view.angular_size / 2, mark.strength)
             loose[mark.label, _ONE_SIDE_DEG].append(box)
-    for view in visit.unexplained([view for frame in visit.frames for view in frame.views]):
+    views = visit.unexplained([view for frame in visit.frames for view in frame.views])
+    for view in views + [view for x in visit.strings if x not in real for view in x.views]:
+        box = Loose(view.frame, view.ends.mean(axis=0), view.width / 2, 1.0)
+        if view.details.axis:  # Its width tells about how far away it is.
+            box = box._replace(ranges_m=(_WIDTH_M[0] / view.width, _WIDTH_M[1] / view.width))
         # What would be tiny here is on a tower further away.
-        if view.width * math.dist(view.frame.origin, bounds.mean(axis=0)) > _LEAST_INSULATOR_M:
-            box = Loose(view.frame, view.ends.mean(axis=0), view.width / 2, 1.0)
-            loose[INSULATOR, _ONE_SIDE_DEG if view.details.disc_states else _ANY_SIDE_DEG].append(
-                box
-            )
+        if view.width * math.dist(view.frame.origin, around.mean(axis=0)) > _LEAST_INSULATOR_M:
+            is_plain = bool(view.details.disc_states)
+            loose[INSULATOR, _ONE_SIDE_DEG if is_plain else _ANY_SIDE_DEG].append(box)
     for (label, side_deg), boxes in loose.items():
-        places = doubtful_places(boxes, visit.frames, bounds, side_deg)
+        # Strings may hang on arms of which none has been placed.
+        reach = np.outer((-1, 1), _FURTHER_ARMS_M) * (label == INSULATOR)
+        places = doubtful_places(boxes, visit.frames, around + reach, side_deg)
         for index, place in enumerate(places):
             if lengths(places[:index] - place).min(initial=math.inf) > _SAME_DOUBT_M:
                 yield label, place
