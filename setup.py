@@ -39,15 +39,21 @@ setup(
         "pydantic>=2.7",
         "pymap3d>=3.1",
         "pymavlink>=2.4.41",
+        "pyogrio>=0.10",
+        "pyproj>=3.6",
         "pyserial>=3.5",
+        "python-calamine>=0.3.1",
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11",
         "scipy>=1.8",
+        "shapely>=2",
         "typer>=0.16",
         "zstandard>=0.19",
     ],
     extras_require={
+        # PyAV's wheel bundles x264 and x265, which are GPL, and pyulog needs NumPy 1.25.
+        "ground": ["av>=15", "pyulog>=1.1"],
         "simulation": ["embreex>=2.17", "panda3d>=1.10.14"],
         "training": [
             "faster-coco-eval>=1.6",

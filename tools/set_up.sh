@@ -36,7 +36,7 @@ runtime() {
     cuda=$(/usr/local/cuda/bin/nvcc --version | sed -n 's/.*release \([0-9]*\.[0-9]*\).*/\1/p')
     install -c .venv/constraints.txt -e . "cuda-python==$cuda.*"
   else
-    install -c .venv/constraints.txt -e '.[simulation]'
+    install -c .venv/constraints.txt -e '.[ground,simulation]'
   fi
   if ! has_ros; then
     install -r requirements/ros-wheels.txt
@@ -58,7 +58,7 @@ development() {
   if is_jetson; then
     echo "This is a Jetson: the tools for training and testing are left out."
   else
-    install -c .venv/constraints.txt -r requirements/development.txt -e '.[simulation,training]'
+    install -c .venv/constraints.txt -r requirements/development.txt -e '.[ground,simulation,training]'
   fi
 }
 
