@@ -1,4 +1,3 @@
-import importlib.util
 import io
 from types import SimpleNamespace
 
@@ -8,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from defect_perception.errors import InputError
-from defect_perception.pictures import CompressedPicture, raw_picture, resize
+from defect_perception.pictures import CompressedPicture, compressed_picture, raw_picture, resize
 
 BGR = (200, 120, 40)
 Y, U, V = 106, 175, 87  # The same colour in BT.601, limited range.
@@ -67,10 +66,38 @@ def test_an_unknown_encoding_is_named():
         raw_picture(message("sepia12", ROWS["bgr8"]))
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("cv_bridge"), reason="cv_bridge is not installed")
-def test_bayer_goes_through_cv_bridge():
-    picture = raw_picture(message("bayer_rggb8", [(40, 120) * 3, (120, 200) * 3] * 2))
+@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
+def test_a_bayer_mosaic_gets_its_colours_raw_or_compressed(pattern):
+    cell = np.reshape([BGR["bgr".index(colour)] for colour in pattern], (2, 2))
+    picture = raw_picture(message(f"bayer_{pattern}8", np.tile(cell, (2, 3)), padding=3))
     assert tuple(picture.bgr(WIDTH, HEIGHT)[1, 2]) == BGR
+    for kind, bits, scale in (("jpeg", 8, np.uint8(1)), ("png", 16, np.uint16(257))):
+        data = cv2.imencode(f".{kind}", np.tile(cell, (32, 32)).astype(scale.dtype) * scale)[1]
+        sent = SimpleNamespace(format=f"bayer_{pattern}{bits}; {kind} compressed ", data=data)
+        assert compressed_picture(sent).bgr(8, 8)[4, 4].tolist() == pytest.approx(BGR, abs=4)
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("", BGR),
+        ("jpeg", BGR),
+        ("rgb8; jpeg compressed bgr8", BGR),
+        ("bayer_rggb8; jpeg compressed bgr8", BGR),
+        ("rgb8; jpeg compressed rgb8", BGR[::-1]),
+        ("rgb8; jpeg compressed ", BGR[::-1]),
+    ],
+)
+def test_a_compressed_frame_has_the_order_of_colours_that_its_format_gives(text, stored):
+    data = cv2.imencode(".jpg", np.full((16, 16, 3), stored, np.uint8))[1]
+    picture = compressed_picture(SimpleNamespace(format=text, data=data))
+    assert picture.bgr(2, 2)[0, 0].tolist() == pytest.approx(BGR, abs=3)
+
+
+@pytest.mark.parametrize("text", ["h264", "16UC1; compressedDepth png"])
+def test_a_compressed_format_that_is_no_picture_is_named(text):
+    with pytest.raises(InputError, match=text):
+        compressed_picture(SimpleNamespace(format=text, data=b"1234"))
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -90,11 +117,20 @@ def test_a_photo_is_turned_upright_as_pillow_turns_it(kind, orientation):
         assert np.abs(frame.bgr(*frame.size).astype(int) - pixels).mean() < 3
 
 
-def test_a_cut_off_jpeg_is_refused():
+@pytest.mark.parametrize("option", [cv2.IMWRITE_JPEG_OPTIMIZE, cv2.IMWRITE_JPEG_PROGRESSIVE])
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_a_cut_off_jpeg_is_refused(option, share):
+    noise = np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)
+    jpeg = cv2.imencode(".jpg", noise, [option, 1])[1].tobytes()
+    with pytest.raises(InputError, match="cut off"):
+        CompressedPicture(jpeg[: int(len(jpeg) * share)], upright=True).bgr(100, 100)
+
+
+def test_a_jpeg_that_lacks_only_its_end_marker_is_read():
     noise = np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)
     jpeg = cv2.imencode(".jpg", noise)[1].tobytes()
-    with pytest.raises(InputError, match="cut off"):
-        CompressedPicture(jpeg[: len(jpeg) // 2], upright=True).bgr(100, 100)
+    whole, open_ended = (CompressedPicture(x, True).bgr(200, 200) for x in (jpeg, jpeg[:-2]))
+    assert (whole == open_ended).all()
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (9, 1)])

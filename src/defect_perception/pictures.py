@@ -1,10 +1,11 @@
 """Decodes raw and compressed images, each only as far as the size asked for needs."""
 
 import io
+import re
 import struct
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -30,6 +31,14 @@ _YUV_422 = {
     "yuyv": cv2.COLOR_YUV2BGR_YUY2,
 }
 _YUV_420 = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
+# ROS names a mosaic by its first row, and OpenCV by its second.
+_BAYER = {
+    "bayer_rggb": cv2.COLOR_BayerBG2BGR,
+    "bayer_bggr": cv2.COLOR_BayerRG2BGR,
+    "bayer_gbrg": cv2.COLOR_BayerGR2BGR,
+    "bayer_grbg": cv2.COLOR_BayerGB2BGR,
+}
+_NOT_A_PICTURE = re.compile(r"compresseddepth|h\.?26[45]|hevc|\bav1|vp[89]|theora|zstd")
 # EXIF's orientation: whether to transpose, and then OpenCV's code for a flip.
 _ORIENTATIONS: dict[object, tuple[bool, int | None]] = {
     2: (False, 1),
@@ -136,30 +145,29 @@ class DecodedOnce:
         self._large = _DROPPED
 
 
-class CompressedPicture:
-    """The bytes of a JPEG, PNG or similar file.
+class PictureHeader:
+    """What a JPEG, PNG or similar file says before its pixels begin.
 
     Photos are turned `upright` by their EXIF tag. A stream's frames are not, since its
     calibration describes the pixels as they are sent.
     """
 
-    def __init__(self, data: Any, upright: bool) -> None:
-        self._data = np.frombuffer(data, np.uint8)
+    def __init__(self, file: BinaryIO, upright: bool) -> None:
         try:
-            self.header = Image.open(file := io.BytesIO(data))
+            self.header = Image.open(file)
             if self.header.format == "MPO":  # Its reader goes back to before the EXIF's thumbnail.
-                JpegImagePlugin.JpegImageFile(file := io.BytesIO(data))
+                file.seek(0)
+                JpegImagePlugin.JpegImageFile(file)
         except UnidentifiedImageError as error:
-            raise InputError(f"its {len(data)} bytes are not a JPEG, PNG or other image") from error
+            size = file.seek(0, io.SEEK_END)
+            raise InputError(f"its {size} bytes are not a JPEG, PNG or other image") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"the image cannot be read: {error}") from error
+        self._pixels_at = file.tell()
         width, height = self.header.size
         _check_size(width, height)
         # DJI's JPEGs carry a preview, which makes them MPO.
         self.is_jpeg = self.header.format in ("JPEG", "MPO")
-        # JetPack's OpenCV would fill the missing part with grey, and say nothing.
-        if upright and self.is_jpeg and file.getvalue().rfind(_JPEG_END, file.tell()) < 0:
-            raise InputError("the JPEG data is cut off")
         self.exif, orientation = Image.Exif(), None
         # A TIFF has no such block, and both libraries turn it by themselves.
         with suppress(SyntaxError, ValueError, struct.error):  # Bad tags do not spoil the pixels.
@@ -167,6 +175,19 @@ class CompressedPicture:
             orientation = self.exif.get(ExifTags.Base.Orientation)
         self.is_transposed, self.flip = _ORIENTATIONS.get(orientation, (False, None))
         self.size = (height, width) if self.is_transposed else (width, height)
+
+
+class CompressedPicture(PictureHeader):
+    """The bytes of such a file."""
+
+    def __init__(self, data: Any, upright: bool) -> None:
+        super().__init__(file := io.BytesIO(data), upright)
+        # JetPack's OpenCV would fill the missing part with grey, and say nothing.
+        if upright and self.is_jpeg and file.getvalue().rfind(_JPEG_END, self._pixels_at) < 0:
+            data = file.getvalue() + _JPEG_END
+            if not _reaches_its_last_row(data):
+                raise InputError("the JPEG data is cut off")
+        self._data = np.frombuffer(data, np.uint8)
 
     def bgr(self, width: int, height: int) -> Pixels:
         flags = cv2.IMREAD_COLOR
@@ -180,6 +201,53 @@ class CompressedPicture:
             pixels = cv2.transpose(resize(pixels, height, width))
         pixels = resize(pixels, width, height)
         return pixels if self.flip is None else cv2.flip(pixels, self.flip)
+
+
+@dataclass(frozen=True, eq=False)
+class RecolouredPicture:
+    """A compressed picture whose channels are not what its file calls them."""
+
+    stored: CompressedPicture
+    conversion: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.stored.size
+
+    def bgr(self, width: int, height: int) -> Pixels:
+        if self.conversion not in _BAYER.values():
+            return cv2.cvtColor(self.stored.bgr(width, height), self.conversion)
+        mosaic = cv2.extractChannel(self.stored.bgr(*self.size), 0)  # Scaling would blend it.
+        return resize(cv2.cvtColor(mosaic, self.conversion), width, height)
+
+
+def _reaches_its_last_row(jpeg: bytes) -> bool:
+    """Some cameras leave out only the end marker. The decoder makes what is missing mid-grey."""
+    with suppress(OSError, ValueError, SyntaxError):
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg))
+        image.draft("L", (1, 1))
+        # Each pass of a progressive JPEG covers all its rows.
+        return "progressive" not in image.info and bool((np.asarray(image)[-1] != 128).any())
+    return False
+
+
+def compressed_picture(message: Any) -> Picture:
+    """The picture in a sensor_msgs/CompressedImage, from rclpy or from a bag.
+
+    image_transport's format is "ENCODING; jpeg compressed STORED". Where it leaves STORED out,
+    the channels are stored as the camera gave them.
+    """
+    if _NOT_A_PICTURE.search(text := message.format.lower()):
+        raise InputError(f"its format is '{message.format[:60]}'; only JPEG and PNG can be read")
+    picture = CompressedPicture(message.data, upright=False)
+    encoding, _, codec = text.partition(";")
+    mosaic = _BAYER.get(encoding.strip().rstrip("0123456789"))
+    if mosaic is not None and len(picture.header.getbands()) == 1:
+        return RecolouredPicture(picture, mosaic)
+    _, is_stated, stored = codec.partition("compressed")
+    if is_stated and (stored.strip() or encoding).startswith("rgb"):
+        return RecolouredPicture(picture, cv2.COLOR_RGB2BGR)
+    return picture
 
 
 def raw_picture(message: Any) -> Picture:
@@ -199,6 +267,9 @@ def raw_picture(message: Any) -> Picture:
         pixels = _rows(message, height * 3 // 2, width)
         chroma = pixels[height:].reshape(height // 2, width // 2, 2)
         return SemiPlanarPicture(pixels[:height], chroma, _YUV_420[encoding])
+    if encoding.endswith("8") and encoding[:-1] in _BAYER:
+        _check_even(message, width, height)
+        return ArrayPicture(cv2.cvtColor(_rows(message, height, width), _BAYER[encoding[:-1]]))
     if encoding == "nv24":
         rows = _rows(message, 3 * height, message.step)
         chroma = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
@@ -229,7 +300,7 @@ def _through_cv_bridge(message: Any) -> Pixels:
 
         pixels: Pixels = CvBridge().imgmsg_to_cv2(message, "bgr8")
     except (ImportError, AttributeError, SystemError, TypeError, ValueError, RuntimeError) as error:
-        built_in = ", ".join([*_PACKED, *_YUV_422, *_YUV_420, "nv24"])
+        built_in = ", ".join([*_PACKED, *_YUV_422, *_YUV_420, "nv24", "8-bit Bayer"])
         raise InputError(
             f"cannot decode the encoding '{message.encoding}': it is not one of {built_in}, "
             f"and cv_bridge failed ({error})"

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from defect_perception.arrays import Floats, lengths
+from defect_perception.obstacles import Obstacle
 
 _ASPECT_TOLERANCE = 0.01
 
@@ -20,6 +21,7 @@ class Camera:
     distortion: Floats = field(default_factory=lambda: np.zeros(5))
     fisheye: bool = False
     stamp: float = 0.0  # Of the frame from which it holds.
+    fault: Obstacle | None = None  # Why it cannot be right, if so.
 
     @classmethod
     def pinhole(cls, size: tuple[int, int], focal_px: float) -> "Camera":

@@ -52,6 +52,8 @@ class Lens:
             camera = next((c for c in reversed(self._cameras) if c.stamp <= moment), latest)
             index = sum(field.stamp <= moment for field in self._fields)
             around = list(self._fields)[max(min(index - 1, len(self._fields) - 2), 0) : index + 1]
+        if camera and camera.fault:
+            return camera.fault
         if camera and not camera.describes(size):
             return Obstacle(Reason.OTHER_SIZE, sizes=(*camera.size, *size))
         if not around:

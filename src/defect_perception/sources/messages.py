@@ -1,18 +1,20 @@
 """Reads standard ROS messages, from rclpy or from a bag: both name their fields alike."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from defect_perception.arrays import Floats
-from defect_perception.calibration.lens_file import checked_camera
+from defect_perception.calibration.lens_file import checked_camera, is_off_centre
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.lens import FieldOfView
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, GpsTime
-from defect_perception.pictures import CompressedPicture, raw_picture
+from defect_perception.obstacles import Obstacle, Reason
+from defect_perception.pictures import compressed_picture, raw_picture
 
 _NO_FIX, _NO_COVARIANCE = -1, 0
 
@@ -25,7 +27,7 @@ def frame_from(message: Any, source: str) -> Frame:
     """From an Image or a CompressedImage."""
     if hasattr(message, "encoding"):
         return Frame(raw_picture(message), source, stamp_of(message))
-    return Frame(CompressedPicture(message.data, upright=False), source, stamp_of(message))
+    return Frame(compressed_picture(message), source, stamp_of(message))
 
 
 def camera_from(message: Any) -> Camera | None:
@@ -36,9 +38,13 @@ def camera_from(message: Any) -> Camera | None:
         matrix[[2, 5]] -= message.roi.x_offset, message.roi.y_offset
     try:
         model, stamp = message.distortion_model, stamp_of(message)
-        return checked_camera(size, matrix.tolist(), model, message.d, stamp)
+        camera = checked_camera(size, matrix.tolist(), model, message.d, stamp)
     except ValueError:
         return None
+    whole, centre = (message.width, message.height), (round(message.k[2]), round(message.k[5]))
+    if all(whole) and is_off_centre(whole, centre):
+        return replace(camera, fault=Obstacle(Reason.OFF_CENTRE, sizes=(*whole, *centre)))
+    return camera
 
 
 def camera_info_fields(camera: Camera) -> dict[str, Any]:
@@ -69,11 +75,11 @@ def fix_from(message: Any) -> Fix | None:
 def body_attitude_from(message: Any) -> BodyAttitude | None:
     if message.orientation_covariance[0] == -1:  # An Imu's way to say that it has no orientation.
         return None
-    return BodyAttitude(stamp_of(message), _xyzw(message.orientation))
+    return BodyAttitude(stamp_of(message), xyzw_of(message.orientation))
 
 
 def gimbal_attitude_from(message: Any) -> GimbalAttitude:
-    return GimbalAttitude(stamp_of(message), _xyzw(message.quaternion))
+    return GimbalAttitude(stamp_of(message), xyzw_of(message.quaternion))
 
 
 def field_of_view_from(message: Any) -> FieldOfView | None:
@@ -85,7 +91,7 @@ def gps_time_from(message: Any) -> GpsTime:
     return GpsTime(stamp_of(message), message.time_ref.sec + message.time_ref.nanosec * 1e-9)
 
 
-def _xyzw(quaternion: Any) -> Floats:
+def xyzw_of(quaternion: Any) -> Floats:
     return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
 
 
