@@ -24,6 +24,7 @@ class Geotag:
     in_world: Located
     size_m: float
     method: str = TRIANGULATED
+    takeoff_height: float | None = None  # In the same datum, where it is known.
 
 
 class OnString(NamedTuple):
@@ -93,8 +94,8 @@ class Alert:
             properties |= {"error_m": round(error_m, 2), "error_up_m": round(error_up_m, 2)}
             if geotag.datum == "ellipsoid":
                 coordinates.append(round(height, 2))
-            elif geotag.datum == "takeoff":
-                properties["above_takeoff_m"] = round(height, 2)
+            if geotag.datum == "takeoff" or geotag.takeoff_height is not None:
+                properties["above_takeoff_m"] = round(height - (geotag.takeoff_height or 0.0), 2)
         if self.assignment:
             properties |= self.assignment.properties()
         if self.on_string:

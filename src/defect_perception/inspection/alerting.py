@@ -44,6 +44,7 @@ class Alerting:
         self.towers = towers
         self.world: WorldFrame | None = None
         self.datum: str = settings.fix_datum
+        self.takeoff_height: float | None = None  # In that datum, where it is known.
         self.heading = HeadingBias(settings.heading_error_deg)
         self.inspection_id = ""
         self.depth_maps: deque[MetricDepth] = deque(maxlen=_DEPTH_MAPS)  # Any thread may add.
@@ -238,9 +239,7 @@ class Alerting:
         if told and not is_news and (not final or views == told.views):
             return
         picture = _take_evidence(defect)
-        geotag = (
-            told.geotag if told and not has_moved else geotag_of(defect, self.world, self.datum)
-        )
+        geotag = told.geotag if told and not has_moved else self._geotag(defect, told)
         alert = Alert(
             inspection=self.inspection_id,
             number=defect.number,
@@ -262,6 +261,12 @@ class Alerting:
         )
         self._latest[defect] = alert
         self._outbox.append(replace(alert, picture=picture, beside=defect.shown.beside))
+
+    def _geotag(self, defect: Defect, told: Alert | None) -> Geotag | None:
+        """A card's flights may differ in their heights, and a defect keeps those of its first."""
+        heights = (told.geotag if told else None) or self
+        geotag = geotag_of(defect, self.world, heights.datum)
+        return geotag and replace(geotag, takeoff_height=heights.takeoff_height)
 
     def _sent(self) -> list[Alert]:
         alerts, self._outbox = self._outbox, []

@@ -75,6 +75,7 @@ class Geotagger:
         self._is_live, self._arrived_at = live, time.monotonic()
         self._last_stamp: float | None = None
         self._last_fix: Fix | None = None
+        self._follows_video = False
 
     @property
     def doubt(self) -> str:
@@ -91,7 +92,12 @@ class Geotagger:
         self.poses.add(sample)
 
     def add_frame(
-        self, frame: Frame, defects: Detections, context: Context = NO_CONTEXT
+        self,
+        frame: Frame,
+        defects: Detections,
+        context: Context = NO_CONTEXT,
+        own: tuple[Camera | Obstacle, CameraPose | Obstacle] | None = None,
+        place: Geodetic | None = None,
     ) -> list[Alert]:
         """A frame of a stream, whose pose is interpolated once the later samples are in."""
         step = self._step_to(frame.stamp)
@@ -105,18 +111,36 @@ class Geotagger:
         if self._waiting and not alone:
             self._waiting[-1].cadence = STREAM
         seen = self._observation(frame, defects, context, step if step > 0 else since_last)
-        seen.cadence = STILLS if alone else STREAM
-        if (fix := self._last_fix) and abs(fix.stamp - (frame.stamp or math.inf)) < _FIX_HOLDS_S:
+        seen.cadence, seen.own, seen.place = STILLS if alone else STREAM, own, place
+        fix = None if own else self._last_fix
+        if fix and abs(fix.stamp - (frame.stamp or math.inf)) < _FIX_HOLDS_S:
             seen.place = fix.place
         seen.has_stale_stamp = step == 0
         if frame.stamp and frame.fix_stamp:
             seen.lag_s = frame.fix_stamp - frame.stamp - max(self._settings.time_offset_s, 0)
-        if self.poses.is_in_use and seen.time - self._checked_at >= EVERY_S:
+        is_posed = isinstance(own[1], CameraPose) if own else self.poses.is_in_use
+        if is_posed and seen.time - self._checked_at >= EVERY_S:
             seen.grey, self._checked_at = grey_copy(frame.picture, IMAGE_PX), seen.time
         self._waiting.append(seen)
         while self._waiting and self._is_due(self._waiting[0]):
             alerts += self._release()
         return alerts
+
+    def add_video_frame(
+        self,
+        frame: Frame,
+        defects: Detections,
+        camera: Camera | None,
+        pose: CameraPose | Obstacle,
+        context: Context = NO_CONTEXT,
+        place: Geodetic | None = None,
+    ) -> list[Alert]:
+        """A frame of a stream that brings its own pose, or perhaps only its `place`."""
+        if isinstance(pose, CameraPose):
+            self._visit(pose.place)
+        lens = self.own_lens(camera, frame.picture.size, Reason.NO_VIDEO_LENS)
+        self._follows_video = True
+        return self.add_frame(frame, defects, context, (lens, pose), place)
 
     def add_photo(
         self,
@@ -128,19 +152,37 @@ class Geotagger:
         place: Geodetic | None = None,
     ) -> list[Alert]:
         """A photo that brings its own pose, or perhaps only its `place`."""
+        # Where a card's videos end and its photos begin, the photos are judged afresh.
+        alerts = self.conclude(end_tracks=True) if self._follows_video else []
+        if self._follows_video:
+            self.consistency, self._follows_video = PoseConsistencyCheck(), False
         step = abs(self._step_to(frame.stamp))
         seen = self._observation(frame, defects, context, max(step, _NOMINAL_FRAME_S))
         seen.cadence, seen.place = STILLS, place
         if isinstance(pose, CameraPose):
             seen.cadence = MATCHED_STILLS if pose.block else STILLS
             self._visit(pose.place)
-        if self.calibrated:
-            own = self.lens.at(None, seen.size)
-            if camera and isinstance(own, Camera):
-                ratio = own.resized(seen.size).matrix[0, 0] / camera.matrix[0, 0]
-                own = own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)
-            return self._observe(seen, own, pose)
-        return self._observe(seen, camera or Obstacle(Reason.NO_FOCAL_LENGTH), pose)
+        lens = self.own_lens(camera, seen.size, Reason.NO_FOCAL_LENGTH)
+        return alerts + self._observe(seen, lens, pose)
+
+    def own_lens(
+        self, camera: Camera | None, size: tuple[int, int], lack: Reason
+    ) -> Camera | Obstacle:
+        """The calibration of a frame that may bring its own."""
+        if not self.calibrated:
+            return camera or Obstacle(lack)
+        own = self.lens.at(None, size)
+        if camera and isinstance(own, Camera):
+            ratio = own.resized(size).matrix[0, 0] / camera.matrix[0, 0]
+            return own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)
+        return own
+
+    def use_heights(self, datum: str, takeoff_height: float | None) -> list[Alert]:
+        """What the next poses count from. No track goes on across a change of the datum."""
+        alerting = self.alerting
+        alerts = self.conclude(end_tracks=True) if datum != alerting.datum and self.path else []
+        alerting.datum, alerting.takeoff_height = datum, takeoff_height
+        return alerts
 
     def resume(self, world: WorldFrame | None, path: list[Geodetic], frames: int) -> None:
         self.alerting.world = world or self.alerting.world
@@ -184,12 +226,14 @@ class Geotagger:
         waited = self._time - seen.time
         if seen.cadence.stands_alone and not waited:
             return False  # Only the next frame can tell whether this one stands alone.
-        if waited > _POSE_PATIENCE_S or not (seen.stamp and self.poses.is_in_use):
+        if waited > _POSE_PATIENCE_S or seen.own or not (seen.stamp and self.poses.is_in_use):
             return True
         return self.poses.has_passed(seen.stamp)
 
     def _release(self) -> list[Alert]:
         seen = self._waiting.popleft()
+        if seen.own:
+            return self._observe(seen, *seen.own)
         return self._observe(seen, self.lens.at(seen.stamp, seen.size), self._pose_of(seen))
 
     def _pose_of(self, seen: Observation) -> CameraPose | Obstacle:

@@ -63,25 +63,34 @@ class DepthScaler:
         self.obstacle: Obstacle | None = Obstacle(Reason.NO_FRAME_YET)
         self._poses, self._gps_error_m = poses, gps_error_m
         self._world: WorldFrame | None = None
-        self._waiting: deque[tuple[float, Camera, Pixels, DepthMap]] = deque()
+        self._waiting: deque[tuple[float, Camera, Pixels, DepthMap, CameraPose | None]] = deque()
         self._earlier: deque[PosedImage] = deque(maxlen=_KEPT_IMAGES)
         self._gps_epoch = 0
 
-    def add(self, frame: Frame, camera: Camera | Obstacle, relative: DepthMap) -> None:
-        if not (frame.stamp and self._poses.is_in_use):
+    def add(
+        self,
+        frame: Frame,
+        camera: Camera | Obstacle,
+        relative: DepthMap,
+        pose: CameraPose | None = None,
+    ) -> None:
+        """`pose` is for a frame that brings its own."""
+        if not (frame.stamp and (pose or self._poses.is_in_use)):
             self.obstacle = Obstacle(Reason.NO_POSES)
         elif isinstance(camera, Obstacle):
             self.obstacle = camera
         else:
             grey = grey_copy(frame.picture, _FEATURE_IMAGE_PX)
-            self._waiting.append((frame.stamp, camera, grey, relative))
+            self._waiting.append((frame.stamp, camera, grey, relative, pose))
 
     def release(self) -> list[MetricDepth]:
         """The maps whose poses have come in, where their fit is good."""
         maps, waiting = [], self._waiting
-        while waiting and (len(waiting) > _MOST_WAITING or self._poses.has_passed(waiting[0][0])):
-            stamp, camera, grey, relative = waiting.popleft()
-            pose = self._poses.at(stamp)
+        while waiting and (
+            len(waiting) > _MOST_WAITING or waiting[0][-1] or self._poses.has_passed(waiting[0][0])
+        ):
+            stamp, camera, grey, relative, own = waiting.popleft()
+            pose = own or self._poses.at(stamp)
             if isinstance(pose, Obstacle):
                 result: MetricDepth | Obstacle = pose
             else:

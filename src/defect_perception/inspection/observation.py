@@ -17,6 +17,7 @@ from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.geometry.triangulation import View
 from defect_perception.inspection.cadence import STREAM, Cadence
+from defect_perception.obstacles import Obstacle
 
 _SHARE_OF_BOX = 0.06
 _EDGE_PX = 2
@@ -58,6 +59,7 @@ class Observation:
     grey: Pixels | None = None  # A small copy of some frames, to check the poses by.
     context: Context = NO_CONTEXT
     place: Geodetic | None = None  # The camera's, which may be known without a pose.
+    own: tuple[Camera | Obstacle, CameraPose | Obstacle] | None = None  # If the frame brings them.
     views: list[View] | None = None
     bearings_deg: list[float] | None = None
     marks: Mapping[int, Mark] = field(

@@ -36,8 +36,8 @@ _NO_TAGS = Obstacle(Reason.NO_TAGS)
 
 
 @dataclass(frozen=True)
-class Photo(Frame):
-    """A frame that stands alone, with what its tags say."""
+class PosedFrame(Frame):
+    """A frame from a camera's card, with what its tags or subtitles say."""
 
     camera: Camera | None = None
     pose: CameraPose | Obstacle = _NO_TAGS
@@ -45,6 +45,20 @@ class Photo(Frame):
     stamp_step_s: float = 1.0  # Its time may be this much later than its stamp.
     is_turned: bool = False  # By its EXIF tag.
     place: Geodetic | None = None  # Even without a pose, it tells which towers were near.
+    height_m: float | None = None  # Above `datum`, so that matching can make up for lacking angles.
+    takeoff_height: float | None = None  # Of its flight's take-off point, in `datum`.
+
+
+@dataclass(frozen=True)
+class Photo(PosedFrame):
+    """One that stands alone."""
+
+    trigger: str = ""  # The same for the photos that several lenses took at once.
+
+
+@dataclass(frozen=True)
+class VideoFrame(PosedFrame):
+    """One of a stream, which needs no readings."""
 
 
 class Analysis(NamedTuple):
@@ -254,17 +268,20 @@ class Pipeline:
         with self.models.timer.stage("geotag"):
             defects, _, hardware, people = self.models.policies.sort(analysis.found)
             context = Context(analysis.near_misses, hardware, people, analysis.quality)
-            if not isinstance(frame, Photo):
-                return self._geotagger.add_frame(frame, defects, context)
-            self._geotagger.alerting.datum = frame.datum
-            tags = frame.camera, frame.pose, context, frame.place
-            return self._geotagger.add_photo(frame, defects, *tags)
+            geotagger, alerts = self._geotagger, []
+            if not isinstance(frame, PosedFrame):
+                return geotagger.add_frame(frame, defects, context)
+            if isinstance(frame.pose, CameraPose):
+                alerts = geotagger.use_heights(frame.datum, frame.takeoff_height)
+            add = geotagger.add_photo if isinstance(frame, Photo) else geotagger.add_video_frame
+            return alerts + add(frame, defects, frame.camera, frame.pose, context, frame.place)
 
     def _follow_depth(
         self, frame: Frame, in_step: DepthMap | None, always: bool
     ) -> DepthMap | None:
         """Offline. Unless asked `always`, it skips the maps of no use."""
-        is_posed = self._geotagger.poses.is_in_use and isinstance(self._camera_of(frame), Camera)
+        is_posed = self._geotagger.poses.is_in_use or _own_pose(frame) is not None
+        is_posed = is_posed and isinstance(self._camera_of(frame), Camera)
         is_due = bool(is_posed and frame.stamp and self.is_depth_due(frame.stamp))
         relative = None
         if self.models.depth and (is_due or always):
@@ -286,7 +303,7 @@ class Pipeline:
     def scale_depth(self, frame: Frame | None, relative: DepthMap | None) -> list[MetricDepth]:
         """Takes a frame's map, if there is a new one. Returns those that have got their metres."""
         if frame and relative is not None:
-            self._depth_scaler.add(frame, self._camera_of(frame), relative)
+            self._depth_scaler.add(frame, self._camera_of(frame), relative, _own_pose(frame))
         maps = self._depth_scaler.release()
         self._geotagger.alerting.depth_maps.extend(maps)
         return maps
@@ -294,4 +311,11 @@ class Pipeline:
     def _camera_of(self, frame: Frame) -> Camera | Obstacle:
         if self._geotagger.consistency.is_lost:
             return Obstacle(Reason.VIEWS_DISAGREE)
+        if isinstance(frame, VideoFrame):
+            return self._geotagger.own_lens(frame.camera, frame.picture.size, Reason.NO_VIDEO_LENS)
         return self._geotagger.lens.at(frame.stamp, frame.picture.size)
+
+
+def _own_pose(frame: Frame) -> CameraPose | None:
+    pose = frame.pose if isinstance(frame, VideoFrame) else None
+    return pose if isinstance(pose, CameraPose) else None

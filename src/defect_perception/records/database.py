@@ -223,6 +223,7 @@ def _state(alert: Alert) -> dict[str, Any]:
             "covariance": geotag.in_world.covariance.tolist(),
             "size_m": geotag.size_m,
             "method": geotag.method,
+            "takeoff_height": geotag.takeoff_height,
         }
     return state
 
@@ -233,7 +234,15 @@ def _alert(state: dict[str, Any]) -> Alert:
         in_world = Located(np.array(tag["position"]), np.array(tag["covariance"]))
         covariance = np.array(tag["covariance_enu"])
         place, method = Geodetic(*tag["place"]), tag.get("method", TRIANGULATED)
-        geotag = Geotag(place, tag["datum"], covariance, in_world, tag["size_m"], method)
+        geotag = Geotag(
+            place,
+            tag["datum"],
+            covariance,
+            in_world,
+            tag["size_m"],
+            method,
+            tag.get("takeoff_height"),
+        )
     assignment = TowerAssignment(*state["whereabouts"]) if "whereabouts" in state else None
     stored = {name: state[name] for name in _STORED if name in state}
     for name, kind in (("on_string", OnString), ("seen_from", SeenFrom)):
