@@ -26,7 +26,7 @@ test-oldest:
 	$(or $(PYTHON),python3.10) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet -r requirements/oldest.txt -e .
 	.venv-oldest/bin/pytest test/geometry/test_geometry.py test/test_pictures.py test/sources/test_pose_logs.py \
-		test/inference/test_reader.py
+		test/inference/test_reader.py test/assets/test_tower_formats.py test/sources/test_videos.py
 
 demo: .venv/.runtime
 	@$(RUN) defect-perception demo $(if $(PHOTOS),--photos "$$PHOTOS")

@@ -24,7 +24,7 @@
     threads: 0
     # A camera's rtsp:// address, which replaces the image topics.
     stream: ""
-    # A ROS camera calibration, which replaces camera_info.
+    # A ROS, OpenCV or Kalibr calibration. It replaces camera_info.
     calibration_file: ""
     # both, raw or compressed. Choose one if the driver offers both: it then makes only that.
     image_transport: both
@@ -64,7 +64,7 @@
       - foreign_object=serious
       - bird_nest=minor
 
-    # The towers, as CSV, GeoJSON or KML.
+    # The towers, as a table or a file from a GIS.
     assets: ""
     # A tower is seen well if a 255 mm disc spans this many pixels.
     least_disc_px: 24.0

@@ -4,6 +4,11 @@ from collections import deque
 
 _WINDOW_S = 10.0  # Long enough to hold a prompt message, too short for crystals to drift apart.
 _JUMP_S = 1.0
+_GPS_EPOCH, _WEEK_S, _LEAP_S = 315_964_800, 604_800, 18  # The leap seconds are those since 2017.
+
+
+def utc_of_gps(week: float, seconds: float) -> float:
+    return _GPS_EPOCH + week * _WEEK_S + seconds - _LEAP_S
 
 
 class BootClock:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +14,27 @@ from defect_perception.errors import InputError
 
 DEPTH_MARKER = ".depth-maps"  # In a folder whose pictures we wrote, and that are no photos.
 MOST_LABEL_MB = 200
+UNREADABLE = "\ufffd"
 _MOST_YAML_MB, _MOST_YAML_DEPTH = 0.1, 20
 
 
-def read_bytes(path: Path, most_mb: float) -> bytes:
+def check_size(path: Path, most_mb: float) -> None:
     try:
-        if (size := path.stat().st_size) > most_mb * 1e6:
-            raise InputError(f"{path} has {size / 1e6:.1f} MB; the limit is {most_mb:g}")
-        if not path.is_file():
-            raise InputError(f"{path} is not a file")
-        return path.read_bytes()
+        size = path.stat().st_size
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if size > most_mb * 1e6:
+        raise InputError(f"{path} has {size / 1e6:.1f} MB; the limit is {most_mb:g}")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+
+
+def read_bytes(path: Path, most_mb: float, first: int = -1) -> bytes:
+    """All of them, or only the `first` so many."""
+    check_size(path, most_mb)
+    try:
+        with path.open("rb") as file:
+            return file.read(first)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -32,13 +44,28 @@ def version_of(*paths: Path) -> str:
     return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in map(os.stat, paths))
 
 
-def read_text(path: Path, most_mb: float) -> str:
-    """Any form of Unicode. A legacy code page cannot be told from another, and is refused."""
+def read_text(path: Path, most_mb: float, errors: str = "strict") -> str:
+    """Any form of Unicode. A legacy code page cannot be told from another, so its letters are
+    refused; or, with `errors="replace"`, become UNREADABLE, for where few of them matter.
+    """
     data = read_bytes(path, most_mb)
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeError as error:
         raise InputError(f"{path} is not Unicode text; save it as UTF-8 ({error})") from error
+
+
+def unpacked_names(path: Path, most_mb: float) -> list[str]:
+    """What a zip holds. The limit applies to it unpacked."""
+    check_size(path, most_mb)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.infolist()
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged, or is not what its name says: {error}") from error
+    if (size := sum(entry.file_size for entry in entries)) > most_mb * 1e6:
+        raise InputError(f"{path} unpacks to {size / 1e6:.1f} MB; the limit is {most_mb:g}")
+    return [entry.filename for entry in entries if not entry.filename.startswith("__MACOSX")]
 
 
 def read_yaml(path: Path) -> Any:

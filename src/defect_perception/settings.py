@@ -68,13 +68,13 @@ class Settings(_Checked):
         description="Threads for detection. 0 is one a core: up to 4 in the node, and 8 offline.",
     )
 
-    assets: str = Field(default="", description="The towers, as CSV, GeoJSON or KML.")
+    assets: str = Field(default="", description="The towers, as a table or a file from a GIS.")
     least_disc_px: float = Field(
         default=24.0, gt=0, description="A disc of 255 mm is read only where it spans this much."
     )
 
     calibration_file: str = Field(
-        default="", description="A ROS camera calibration, which replaces camera_info."
+        default="", description="A ROS, OpenCV or Kalibr calibration. It replaces camera_info."
     )
     camera_mount: Literal["auto", "gimbal", "fixed"] = Field(
         default="auto",
@@ -167,8 +167,8 @@ class InspectSettings(Settings):
         default=0.0,
         ge=-2e9,
         le=2e9,
-        description="With --poses: added to a photo's time to get UTC; -7200 for a clock at UTC+2 "
-        "that writes no zone into its photos.",
+        description="With --poses: added to the camera's time to get the log's; -7200 for a clock "
+        "at UTC+2. If it is not given, it is found from the camera's own GPS positions.",
     )
 
 

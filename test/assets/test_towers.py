@@ -86,7 +86,7 @@ def test_a_list_as_people_save_it_gives_the_same_towers(tmp_path, name, text, en
         ('name,lat,lon,note\nA,48.1,11,"5 inch\nB,48.2,11,', "quotation mark"),
         ("name,lat,lon (°W)\nA,48.1,3.7", "negative to the south and the west"),
         ("name,x,y\nA,691000,5334000", "projection"),
-        ("name,easting,northing\nA,1,2", "names the columns latitude and longitude"),
+        ("name,right,up\nA,1,2", "names the columns latitude and longitude"),
         ("lat,lon\n48,11", "no column for name"),
         ("name,lat,lat,lon\nA,1,2,3", "2 columns called lat"),
         ("name,lat,lon\nA,48,11\nA,49,11", "line 3: two towers are called A"),

@@ -54,11 +54,12 @@ def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path
         "塔/deep.png": cv2.imencode(".png", SPOT.astype(np.uint16) * 257)[1].tobytes(),
     }
     bad = {"DCIM/101/raw.DNG": b"II*", "a.HIF": b"ftyp", "huge.bmp": bytes(huge), "vast.jpg": b""}
+    bad["a.MP4"] = b""
     quiet = {
         "MISC/THM/100/A.jpg": JPEG,
         "DCIM/100/A.DNG": b"II*",
         "__MACOSX/a.jpg": b"",
-        "a.MP4": b"",
+        "DCIM/100/DJI_0001_S.MP4": b"",
     }
     grey = {"塔/grey.png": cv2.imencode(".png", SPOT[..., 0])[1].tobytes()}
     card = tmp_path / "card"
@@ -71,9 +72,9 @@ def test_a_real_card_is_done_whole_and_what_is_not_is_named(spot_model, tmp_path
     result = run("inspect", card, "--out", tmp_path / "out", "--model", spot_model)
     assert result.returncode == 3 and result.stderr.count("skipped ") == len(bad) + 1
     assert all(f"skipped {name}: " in result.stderr for name in bad)
-    assert "left out 1 thumbnails" in result.stderr and "left out 1 videos" in result.stderr
+    assert "left out 1 thumbnails" in result.stderr and "left out 1 recordings" in result.stderr
     report = (tmp_path / "out/report.html").read_text()
-    assert all(f"<li>{name}: " in report for name in bad) and "left out 1 videos" in report
+    assert all(f"<li>{name}: " in report for name in bad) and "left out 1 recordings" in report
     *lines, last = lines_in(tmp_path / "out")
     assert [line["source"] for line in (*lines, last)] == [*good, *grey]
     for line in lines:
@@ -118,7 +119,7 @@ def tagged(tmp_path_factory):
     [
         (b'AbsoluteAltitude="+77.00"', b'GpsLatitude="+12.3456789"', "different positions"),
         (b'PitchDegree="-20.00"', b'PitchDegree="-999.0"', "impossible"),
-        (b"RelativeAltitude", b"SomethingElseNow", "lack"),
+        (b"Altitude", b"Anything", "lack a height"),
     ],
 )
 def test_tags_that_contradict_or_lack_give_no_pose(tagged, old, new, cause):

@@ -117,7 +117,7 @@ def test_damage_to_a_tlog_costs_only_the_packets_near_it(tmp_path_factory, at, c
     ("text", "cause"),
     [
         (HEADER + "01/02/2027 10:00:00;11;48;500;0;0", "line 3: the time"),
-        (HEADER.replace("[m]", "(feet)"), "in feet"),
+        (HEADER.replace("[m]", "(fathoms)"), "unit of .* is not known"),
         (
             HEADER.replace("Gimbal yaw", "Speed") + "1800000000;11;48;500;0;0",
             "no column for gimbal_heading",

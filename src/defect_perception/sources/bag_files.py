@@ -15,12 +15,14 @@ import zstandard
 from mcap.reader import SeekingReader
 from mcap.records import Channel, Message, Schema
 from mcap.stream_reader import StreamReader
+from rosbags import rosbag1
+from rosbags.interfaces import MessageDefinitionFormat
 from rosbags.rosbag2 import Reader
 
 from defect_perception.errors import InputError
 from defect_perception.files import read_text
 
-_STORAGE = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3)(\.zstd)?", re.IGNORECASE)
+_STORAGE = re.compile(r"([^.].*?)(?:_(\d+))?\.(mcap|db3|bag)(\.zstd)?", re.IGNORECASE)
 _ZSTD = b"\x28\xb5\x2f\xfd"  # No CDR message begins so.
 _MOST_MESSAGE_BYTES = 1 << 29
 
@@ -33,7 +35,7 @@ class Topic(NamedTuple):
 class Stored(NamedTuple):
     topic: Topic
     recorded_ns: int
-    data: bytes
+    data: bytes  # In CDR, or as ROS 1 serialises it.
 
 
 class Damage(NamedTuple):
@@ -61,6 +63,8 @@ class BagFiles:
         parts = storage_files(path)
         self.files = list(parts.values())
         self.counts: Counter[Topic] = Counter()
+        self.definitions: dict[str, str] = {}  # Of its types, where it has them as .msg text.
+        self.is_ros1 = any(map(_is_ros1, self.files))
         self._scratch = tempfile.TemporaryDirectory()
         self._plain = [self._readable(file) for file in self.files]
         gaps = [f"part {a + 1}" for a, b in pairwise(parts) if b > a + 1]
@@ -80,7 +84,7 @@ class BagFiles:
         for file in self._plain:
             try:
                 for topic, recorded_ns, data in _read(file, names):
-                    if data[:4] == _ZSTD:
+                    if data[:4] == _ZSTD and not self.is_ros1:
                         data = zstandard.decompress(data, _MOST_MESSAGE_BYTES)
                     yield Stored(topic, recorded_ns, data)
             except Exception as error:
@@ -89,9 +93,10 @@ class BagFiles:
     def _count(self, file: Path) -> None:
         if reader := _indexed(file):
             with closing(reader):
-                self.counts.update(
-                    {Topic(c.topic, c.msgtype): c.msgcount for c in reader.connections}
-                )
+                for each in reader.connections:  # ROS 1 has one for each publisher.
+                    self.counts[Topic(each.topic, each.msgtype)] += each.msgcount
+                    if each.msgdef.format == MessageDefinitionFormat.MSG:
+                        self.definitions[each.msgtype] = each.msgdef.data
         else:
             self.counts.update(stored.topic for stored in _read(file, None))
 
@@ -120,7 +125,14 @@ def _missing(path: Path, files: list[Path]) -> list[str]:
     return []
 
 
-def _indexed(file: Path) -> Reader | None:
+def _is_ros1(file: Path) -> bool:
+    return file.suffix.lower() == ".bag"
+
+
+def _indexed(file: Path) -> Reader | rosbag1.Reader | None:
+    if _is_ros1(file):  # Its errors say when it needs `rosbag reindex`.
+        (old := rosbag1.Reader(file)).open()
+        return old
     with suppress(Exception):
         if file.suffix.lower() == ".mcap" and not _has_message_index(file):
             return None

@@ -1,14 +1,14 @@
-"""Gives photos their poses from a log of the flight, by time."""
+"""Gives photos and videos their poses from a log of the flight, by time."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from defect_perception.errors import InputError
-from defect_perception.geometry.geodesy import WorldFrame
+from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.poses import (
     BodyAttitude,
     CameraPose,
@@ -16,28 +16,43 @@ from defect_perception.geometry.poses import (
     GimbalAttitude,
     GpsTime,
     PoseHistory,
+    is_on_earth,
 )
-from defect_perception.inspection.alert import iso_time
 from defect_perception.obstacles import Obstacle, Reason
-from defect_perception.pipeline.pipeline import Photo
+from defect_perception.pipeline.pipeline import Photo, PosedFrame
 from defect_perception.settings import Settings
-from defect_perception.sources.source import Event, Skipped
+from defect_perception.sources.log_timing import PHOTOS
+from defect_perception.sources.photo_tags import OF_THE_PICTURE
+from defect_perception.sources.source import Event, Moment, Skipped
 
 _CLOCK_SIGMA_S = 0.2  # No camera's clock is known better.
+_SAME_RECEIVER_M = 0.1  # A photo's position that lies this near the log's path was copied from it.
+_EARLIEST_UTC = 1e9
 
 
 class PoseLog:
-    def __init__(self, readings: Iterable[object], settings: Settings, datum: str) -> None:
+    def __init__(
+        self, readings: Iterable[object], settings: Settings, datum: str, is_utc: bool = True
+    ) -> None:
         self.damage: list[Skipped] = []
-        samples = sorted(self._in_utc(readings), key=lambda each: each.stamp)
+        timed = (each for each in self._in_utc(readings) if 0 <= each.stamp < 10 * _EARLIEST_UTC)
+        samples = sorted(timed, key=lambda each: each.stamp)
+        self.fixes = [x for x in samples if isinstance(x, Fix) and x.stamp and is_on_earth(x.place)]
+        if not self.fixes:
+            raise InputError("the log of poses has no valid position")
+        self.has_gimbal = any(isinstance(each, GimbalAttitude) for each in samples)
+        self.has_angles = not all(isinstance(each, Fix) for each in samples)
         # That offset is the stream's delay, which has nothing to do with the camera's clock.
-        self._poses = PoseHistory(settings.model_copy(update={"time_offset_s": 0}), len(samples))
+        own = settings.model_copy(update={"time_offset_s": 0})
+        if not self.has_angles:  # The pictures' own will replace these.
+            own = Settings(gps_error_m=settings.gps_error_m)
+            level = np.array([0.0, 0, 0, 1])
+            samples = [x for fix in self.fixes for x in (fix, BodyAttitude(fix.stamp, level))]
+        self._poses = PoseHistory(own, len(samples))
         for sample in samples:
             self._poses.add(sample)
-        if not self._poses.is_in_use:
-            raise InputError("the log of poses has no valid position")
-        self._datum, self._stamps = datum, [each.stamp for each in samples if isinstance(each, Fix)]
-        self.has_gimbal = any(isinstance(each, GimbalAttitude) for each in samples)
+        self._datum, self._stamps = datum, [fix.stamp for fix in self.fixes]
+        self._is_utc = is_utc and self._stamps[0] > _EARLIEST_UTC
 
     def _in_utc(self, readings: Iterable[object]) -> Iterator[Fix | BodyAttitude | GimbalAttitude]:
         """By GPS time, if the log has any. Its own clock may step, and the samples around a step
@@ -49,8 +64,8 @@ class PoseLog:
             if isinstance(each, Fix | BodyAttitude | GimbalAttitude):
                 waiting.append(each)
             elif isinstance(each, Skipped):
-                self.damage.append(each)
-            elif isinstance(each, GpsTime) and each.utc > 1e9:
+                self.damage.append(each._replace(is_a_photo=False))
+            elif isinstance(each, GpsTime) and each.utc > _EARLIEST_UTC:
                 before, offset = offset, each.utc - each.stamp
                 if before is None or abs(offset - before) < _CLOCK_SIGMA_S:
                     offset = before or offset
@@ -58,51 +73,79 @@ class PoseLog:
                 waiting = []
         yield from (x._replace(stamp=x.stamp + (offset or 0.0)) for x in waiting)
 
-    def check_covers(self, stamps: Iterable[float | None], offset_s: float) -> None:
-        """Raises unless some photo was taken during the log."""
-        start, end, known = self._stamps[0], self._stamps[-1], []
-        for stamp in filter(None, stamps):
-            if start - 1 <= stamp + offset_s <= end:
-                return
-            known.append(stamp)
-        if not known:
-            raise InputError("no photo has a time in its tags, so none can be matched with the log")
-        least, most = start - min(known), end - max(known)
-        if least > most:  # The photos outlast the log.
-            least, most = start - max(known), end - min(known)
-        raise InputError(
-            f"the log runs from {iso_time(start)} to {iso_time(end)}, and the camera's clock from "
-            f"{iso_time(min(known))[:19]} to {iso_time(max(known))[:19]}. To put photos within "
-            "the log, --clock-offset-s must be from "
-            f"{least:.0f} to {most:.0f}"
-        )
-
-    def posed(self, events: Iterable[Event], offset_s: float) -> Iterator[Event]:
-        """The tags' own poses are never mixed in, as their heights count from elsewhere."""
+    def posed(
+        self,
+        events: Iterable[Event],
+        offsets_s: Mapping[str, float],
+        moments: Mapping[str, Sequence[Moment]],
+    ) -> Iterator[Event]:
+        """The pictures' own heights are never mixed in, as they count from elsewhere."""
         yield from self.damage
-        for photo in events:
-            if not isinstance(photo, Photo):
-                yield photo
-            elif photo.stamp is None:
-                yield replace(photo, pose=Obstacle(Reason.NO_TIME), datum=self._datum)
-            else:
-                utc = photo.stamp + offset_s
-                pose = (
-                    Obstacle(Reason.TURNED)
-                    if photo.is_turned
-                    else self._at(utc, photo.stamp_step_s)
+        for frame in events:
+            if not isinstance(frame, PosedFrame):
+                yield frame
+                continue
+            is_photo = isinstance(frame, Photo)
+            part = PHOTOS if is_photo else frame.source.rpartition("#")[0]
+            frame = replace(frame, datum=self._datum, takeoff_height=None, height_m=None)
+            if frame.stamp is None or not moments.get(part):
+                yield replace(
+                    frame, pose=Obstacle(Reason.NO_TIME if is_photo else Reason.NO_START_TIME)
                 )
-                is_dated = not isinstance(pose, Obstacle)
-                yield replace(photo, stamp=utc, stamp_is_utc=is_dated, pose=pose, datum=self._datum)
+            elif part not in offsets_s:
+                yield replace(frame, pose=Obstacle(Reason.NOT_IN_THE_LOG))
+            else:
+                yield self._posed(frame, frame.stamp + offsets_s[part])
 
-    def _at(self, utc: float, step_s: float) -> CameraPose | Obstacle:
-        """In the middle of the time that the tag may mean, with the doubt that the rest leaves."""
+    def _posed(self, frame: PosedFrame, utc: float) -> PosedFrame:
+        step_s, own = frame.stamp_step_s, frame.pose
+        if isinstance(frame, Photo):
+            pose = self._at(self._likeliest(utc, step_s, frame.place), utc, utc + step_s)
+        else:  # Its start may have been rounded either way.
+            pose = self._at(utc, utc - step_s / 2, utc + step_s / 2)
+        if isinstance(pose, Obstacle):
+            moment = "photo's time" if isinstance(frame, Photo) else "frame's time"
+            return replace(frame, stamp=utc, stamp_is_utc=False, pose=replace(pose, moment=moment))
+        frame = replace(
+            frame,
+            stamp=utc,
+            stamp_is_utc=self._is_utc,
+            place=pose.place,
+            height_m=pose.place.height,
+            takeoff_height=0.0 if self._datum == "takeoff" else None,
+        )
+        if isinstance(own, Obstacle) and own.reason in OF_THE_PICTURE:
+            return frame
+        if self.has_angles:
+            return replace(frame, pose=pose)
+        if isinstance(own, CameraPose):
+            return replace(frame, pose=replace(pose, rotation=own.rotation))
+        return replace(frame, pose=Obstacle(Reason.NO_ANGLES_IN_LOG))
+
+    def _likeliest(self, utc: float, step_s: float, place: Geodetic | None) -> float:
+        """The moment of a photo, whose tag may mean any time during its step."""
+        middle = utc + step_s / 2
+        if isinstance(self._poses.at(middle), Obstacle):  # A log may have one row for each photo.
+            index = bisect_left(self._stamps, middle)
+            nearest = min(
+                self._stamps[max(index - 1, 0) : index + 1], key=lambda x: abs(x - middle)
+            )
+            return nearest if abs(nearest - middle) <= step_s / 2 + _CLOCK_SIGMA_S else middle
+        if place and step_s > _CLOCK_SIGMA_S:
+            world, misses = WorldFrame(place), {}
+            for time in np.linspace(utc, utc + step_s, 21).tolist():
+                if isinstance(pose := self._poses.at(time), CameraPose):
+                    misses[time] = math.hypot(*world.position_of(pose.place)[:2])
+            if misses and min(misses.values()) < _SAME_RECEIVER_M < max(misses.values()) / 3:
+                return min(misses, key=misses.__getitem__)
         first, last = (bisect_left(self._stamps, utc + at - 1e-3) for at in (0, step_s))
-        # A log may have one row for each photo.
-        middle = self._stamps[first] if last == first + 1 else utc + step_s / 2
-        if isinstance(pose := self._poses.at(middle), Obstacle):
-            return replace(pose, moment="photo's time")
-        ends = min(utc, middle - _CLOCK_SIGMA_S), max(utc + step_s, middle + _CLOCK_SIGMA_S)
+        return self._stamps[first] if last == first + 1 else middle
+
+    def _at(self, time: float, earliest: float, latest: float) -> CameraPose | Obstacle:
+        """With the doubt that the other possible times leave."""
+        if isinstance(pose := self._poses.at(time), Obstacle):
+            return pose
+        ends = min(earliest, time - _CLOCK_SIGMA_S), max(latest, time + _CLOCK_SIGMA_S)
         world, metres, angle = WorldFrame(pose.place), 0.0, 0.0
         for other in map(self._poses.at, ends):
             if isinstance(other, CameraPose):
