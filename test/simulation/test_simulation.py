@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 from mcap_ros2.reader import read_ros2_messages
 
+from cards import inspected
+from defect_perception.pictures import as_jpeg
+from defect_perception.simulation.dji_card import record_card, with_djis_camera
 from defect_perception.simulation.flight import Flight
 from defect_perception.simulation.labels import RayCaster, true_box
+from defect_perception.simulation.recording import record_flight
 from defect_perception.simulation.renderer import Renderer
 from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.scoring import compare
 from defect_perception.training.data.formats.folder import read_dataset
-from support import features_in, run
+from support import features_in, point_of, run, spot_image
 
 pytestmark = pytest.mark.slow
 
@@ -94,3 +98,28 @@ def test_training_photos_are_a_coco_set_with_depth(tmp_path):
     assert 6 < np.load(tmp_path / "depth/000000.npy").min() < 25
     assert "not empty" in run("simulate", "--out", tmp_path).stderr
     assert len(json.loads((tmp_path / "train.json").read_text())["images"]) == 4
+
+
+@pytest.mark.slow
+def test_a_flight_written_as_a_dji_card_gives_the_same_alert_as_its_bag(spot_model, tmp_path):
+    flight = Flight(Scene(5, 1))
+    (_, defect), *_ = flight.scene.defects()
+
+    def frames(own):
+        for shot in own.shots()[12:38]:
+            centre = shot.project(defect.centre[None], own.camera)[0]
+            yield shot, spot_image(centre, own.camera.size)
+
+    record_flight(flight, "rtk", ((shot, as_jpeg(x)) for shot, x in frames(flight)), tmp_path)
+    record_card(in_4k := with_djis_camera(flight), "rtk", frames(in_4k), tmp_path)
+    site = flight.scene.world.place_of(defect.centre)
+    (of_bag,), (of_card,) = (
+        inspected(tmp_path / name, spot_model, tmp_path / f"{name}-out")[1]
+        for name in ("flight", "card")
+    )
+    for alert in (of_bag, of_card):
+        east, north, up = point_of(alert, site)
+        assert np.hypot(east, north) < min(alert["properties"]["error_m"], 1.0) and abs(up) < 0.5
+        assert len(alert["geometry"]["coordinates"]) == 3
+    assert np.linalg.norm(point_of(of_card, site) - point_of(of_bag, site)) < 0.4
+    assert (of_bag["properties"]["views"], of_card["properties"]["views"]) == (26, 29)

@@ -25,6 +25,9 @@ def simulate(
         bool, typer.Option("--orbit", help="Circle one tower, framed on its whole head.")
     ] = False,
     no_defects: Annotated[bool, typer.Option("--no-defects", help="Sound towers only.")] = False,
+    card: Annotated[
+        bool, typer.Option("--card", help="Also write it as a DJI card: 4K video and photos.")
+    ] = False,
     photos: Annotated[
         int | None,
         typer.Option(min=1, help="Write this many training photos, with boxes and depth, instead."),
@@ -34,9 +37,11 @@ def simulate(
     ] = 1,
 ) -> None:
     """Render a flight along a line, as a rosbag2 with its exact truth."""
+    from defect_perception.simulation.dji_card import record_card, with_djis_camera
     from defect_perception.simulation.flight import Flight
     from defect_perception.simulation.orbit import Orbit
     from defect_perception.simulation.recording import record_flight, render_frames
+    from defect_perception.simulation.renderer import Renderer
     from defect_perception.simulation.scene import Scene
     from defect_perception.simulation.training_photos import write_training_photos
 
@@ -54,6 +59,10 @@ def simulate(
             flight = Orbit(scene) if orbit else Flight(scene)
             frames = bar.track(render_frames(flight), len(flight.shots()), description="Rendering")
             record_flight(flight, gps.value, frames, out)
+            if card:
+                renderer = Renderer(in_4k := with_djis_camera(flight))
+                shots = bar.track(flight.shots(), description="Rendering the card")
+                record_card(in_4k, gps.value, ((x, renderer.render(x)) for x in shots), out)
             written = (
                 f"a flight past {len(scene.towers)} towers with {len(scene.defects())} defects"
             )
