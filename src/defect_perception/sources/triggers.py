@@ -78,7 +78,7 @@ def _rays(photo: Photo, boxes: NDArray[np.float32]) -> tuple[Floats, Floats]:
     """To the middle of each box, and the angle that it spans."""
     assert photo.camera
     centres = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(float)
-    sizes = lengths(boxes[:, 2:] - boxes[:, :2]) / _focal_px(photo)
+    sizes = lengths((boxes[:, 2:] - boxes[:, :2]).astype(float)) / _focal_px(photo)
     return photo.camera.rays(centres, photo.picture.size), sizes
 
 
