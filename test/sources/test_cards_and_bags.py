@@ -260,7 +260,7 @@ def test_a_photo_without_a_pose_is_put_down_to_the_tower_where_it_was_taken(spot
     (towers := tmp_path / "towers.csv").write_text("\n".join(["name,lat,lon", *rows]))
     run("inspect", photos, "--out", tmp_path, "--model", spot_model, "--assets", towers)
     found = (each["properties"] for each in features_in(tmp_path / "alerts.geojson"))
-    assert {x["source"]: x["possible_towers"] for x in found} == {"a.jpg": ["T1"], "b.jpg": ["T2"]}
+    assert {x["source"]: x["tower"] for x in found} == {"a.jpg": "T1", "b.jpg": "T2"}
 
 
 @pytest.mark.parametrize("is_a_folder", [False, True])
