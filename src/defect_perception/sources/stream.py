@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import cv2
+import numpy as np
 
 from defect_perception.clocks import BootClock
 from defect_perception.errors import without_passwords
@@ -15,6 +16,9 @@ from defect_perception.frame import Pixels
 _OPEN_MS, _STALL_MS, _RETRY_S = 4000, 2000, 0.5
 _MOST_LAG_S = 0.4
 _CATCHING_UP_S = 0.3  # The frames that queued while FFmpeg probed the stream are old.
+# A decoder that joins between key frames starts from this grey, and OpenCV 4.8 passes that on.
+_BLANK_LEVELS, _MOST_BLANK_SHARE = (125, 135), 0.1
+_FRAME_TYPE, _KEY_FRAME = 69, ord("I")  # cv2.CAP_PROP_FRAME_TYPE, which OpenCV 4.5 lacks.
 
 
 class Stream:
@@ -59,9 +63,10 @@ class Stream:
     def _read(self, capture: cv2.VideoCapture) -> None:
         """The camera's own time of each frame takes the network's jitter out of its age."""
         clock, opened, least_delay = BootClock(), time.monotonic(), math.inf
-        kept_up_at = opened
+        kept_up_at, is_whole = opened, False
         while not self._stop.is_set() and capture.grab():
             arrival = time.monotonic()
+            is_whole = is_whole or _is_whole(capture)
             taken = clock.stamp(at_ms := round(capture.get(cv2.CAP_PROP_POS_MSEC)), arrival)
             least_delay = min(least_delay, delay := arrival - at_ms / 1000)
             if at_ms and delay - least_delay > _MOST_LAG_S:  # Such frames would get wrong poses.
@@ -72,7 +77,22 @@ class Stream:
                     return
                 continue
             kept_up_at = arrival
-            if arrival - opened > _CATCHING_UP_S:
+            if not is_whole:
+                self.problem = f"{self.name} has sent no key frame yet"
+            elif arrival - opened > _CATCHING_UP_S:
+                self.problem = f"{self.name} has stalled or ended"
                 is_read, pixels = capture.retrieve()
                 if is_read:
                     self._deliver(pixels, time.monotonic() - taken)
+
+
+def _is_whole(capture: cv2.VideoCapture) -> bool:
+    """Some cameras send no key frames, but renew the picture a stripe at a time."""
+    if capture.get(_FRAME_TYPE) == _KEY_FRAME:
+        return True
+    is_read, pixels = capture.retrieve()
+    if not is_read:
+        return False
+    low, high = ((level,) * 3 for level in _BLANK_LEVELS)
+    is_blank = cv2.inRange(pixels, np.array(low), np.array(high))
+    return cv2.countNonZero(is_blank) < _MOST_BLANK_SHARE * is_blank.size
