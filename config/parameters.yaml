@@ -26,12 +26,14 @@
     stream: ""
     # A ROS, OpenCV or Kalibr calibration. It replaces camera_info.
     calibration_file: ""
+    # auto, raw or rectified. auto takes frames as rectified if their topic is named like image_rect.
+    image_kind: auto
     # both, raw or compressed. Choose one if the driver offers both: it then makes only that.
     image_transport: both
     # best_effort hears every camera. reliable loses no frame, but needs a reliable publisher.
     image_reliability: best_effort
 
-    # auto, gimbal or fixed. auto means a gimbal from its first message on.
+    # auto, gimbal or fixed. auto means a gimbal from when one is heard of.
     camera_mount: auto
     # earth: the gimbal's yaw is absolute (ENU). heading: it counts from the aircraft's heading.
     gimbal_frame: earth
@@ -42,6 +44,7 @@
     # From the point that `fix` describes to the camera: forward, left, up.
     lever_arm_m: [0.0, 0.0, 0.0]
     # Added to a frame's stamp to get its exposure: -0.1 for a driver that stamps 100 ms late.
+    # 0 means not measured, which widens error_m.
     time_offset_s: 0.0
     # A frame stamped this long before the latest fix gives no positions: its clock may be wrong.
     most_lag_s: 2.0
@@ -74,16 +77,25 @@
     # After a crash or a battery swap, the inspection carries on within this time.
     resume_within_s: 1800.0
 
-# Its `url` and `beside_mavros` are arguments of the launch file.
+# Its `beside_mavros` is the launch argument `mavros`.
 /**/mavlink:
   ros__parameters:
+    # The link to the autopilot, unless the launch argument `url` is given. Without either, it is
+    # udpin:127.0.0.1:14540, or port 14556 beside MAVROS.
+    # url: /dev/ttyTHS1,921600
     # The aircraft's id; 0 takes the first one heard.
     system_id: 0
     # The budget for texts to the pilot: about two a second, a tenth of a telemetry radio.
     text_bytes_per_s: 120.0
-    # What the gimbal's yaw counts from: north, heading, or auto to go by its flags.
+    # What the gimbal's angles count from: north, heading, body, or auto.
     gimbal_yaw: auto
+    # The camera's gimbal: 1 or 2 on the autopilot, or its component id. 0 takes the lowest.
+    gimbal_id: 0
+    # The component id of a MAVLink camera. 0 takes the lowest.
+    camera_id: 0
     # true COMMANDS THE AIRCRAFT: it pauses the mission at a defect, takes a photo and resumes.
     closer_look: false
-    # In a closer look, the time to stop and aim.
+    # In a closer look, the least time to aim and focus.
     settle_s: 3.0
+    # The most time for closer looks at one tower.
+    look_limit_s: 30.0

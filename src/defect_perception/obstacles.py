@@ -16,6 +16,14 @@ class Reason(Enum):
     VIEWS_DISAGREE = (
         "the views disagree with the poses: check the zoom, time_offset_s and the mount"
     )
+    HEADING_SETTLES = "the attitude turns while the picture stands still, as after a cold boot"
+    UNREPORTED_GIMBAL = (
+        "the picture has turned while the airframe did not: a gimbal's attitude is missing"
+    )
+    OFF_COURSE = (
+        "the scene passes in another direction than the poses say: check that the attitudes are "
+        "in ENU, not NED, and mount_yaw_deg"
+    )
     FROZEN = "the camera repeats one picture, though the aircraft moves"
 
     NO_CALIBRATION = "no valid calibration: camera_info is missing or all zeros"
@@ -26,6 +34,7 @@ class Reason(Enum):
     )
     OTHER_LENS = "calibration_file is for another lens"
     ZOOMING = "the lens is zooming"
+    ZOOM_UNKNOWN = "the lens was zoomed in, and its field of view is no longer reported"
 
     NO_TAGS = "the photo has no tags"
     NOT_A_JPEG = "only a JPEG's tags give a pose; for other formats, use --poses"
@@ -64,7 +73,9 @@ class Reason(Enum):
 
 # What a text to the pilot has room for.
 _FOR_THE_PILOT = {
-    Reason.VIEWS_DISAGREE: "views disagree",
+    **dict.fromkeys((Reason.VIEWS_DISAGREE, Reason.OFF_COURSE), "views disagree"),
+    Reason.HEADING_SETTLES: "heading is settling",
+    Reason.UNREPORTED_GIMBAL: "no gimbal attitude",
     Reason.GPS_JUMPED: "GPS jumped",
     **dict.fromkeys((Reason.LATE_STAMP, Reason.POSES_ELSEWHEN), "no poses, or bad clock"),
     **dict.fromkeys((Reason.NO_STAMP, Reason.REPEATED_STAMP), "bad frame stamps"),

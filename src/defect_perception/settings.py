@@ -16,6 +16,7 @@ from defect_perception.files import read_yaml
 NODE_NAME = "perception"
 OFF = "off"
 _MAY_BE_OFF = ("depth", "crew_model", "zoom", "reader", "gpu_frame")
+_RECTIFIED_TOPIC = re.compile(r"[/_]rect(ified)?([/_]|$)")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
 _LABEL_SEVERITY = re.compile(rf"[ ,;]*(.+?) *= *({'|'.join(get_args(Severity))})")
@@ -76,9 +77,14 @@ class Settings(_Checked):
     calibration_file: str = Field(
         default="", description="A ROS, OpenCV or Kalibr calibration. It replaces camera_info."
     )
+    image_kind: Literal["auto", "raw", "rectified"] = Field(
+        default="auto",
+        description="Whether the lens's distortion is already out of the frames. auto takes it to "
+        "be if their topic is named like image_rect.",
+    )
     camera_mount: Literal["auto", "gimbal", "fixed"] = Field(
         default="auto",
-        description="What turns the camera. auto means a gimbal from its first message on.",
+        description="What turns the camera. auto means a gimbal from when one is heard of.",
     )
     gimbal_frame: Literal["earth", "heading"] = Field(
         default="earth",
@@ -104,7 +110,8 @@ class Settings(_Checked):
         default=0.0,
         ge=-5,
         le=5,
-        description="Added to a frame's stamp to get its exposure; negative for a late stamp.",
+        description="Added to a frame's stamp to get its exposure; negative for a late stamp. "
+        "0 means not measured, which widens `error_m`.",
     )
     fix_datum: Literal["ellipsoid", "takeoff", "unknown"] = Field(
         default="ellipsoid", description="What the altitude in `fix` is measured from."
@@ -152,10 +159,23 @@ class Settings(_Checked):
         width, _, height = self.gpu_frame.partition("x")
         return (int(width), int(height)) if height else None
 
+    @property
+    def is_rectified(self) -> bool:
+        return self.image_kind == "rectified"
+
+    def for_camera_topic(self: "_SharedT", topic: str) -> "_SharedT":
+        """ROS's convention is image_rect, image_rect_color and the like."""
+        if self.image_kind == "auto" and _RECTIFIED_TOPIC.search(topic):
+            return self.model_copy(update={"image_kind": "rectified"})
+        return self
+
     def severity_of(self, label: str) -> str:
         entries = ",".join([*Settings.model_fields["severities"].default, *self.severities])
         given = {plain_label(name): level for name, level in _LABEL_SEVERITY.findall(entries)}
         return given.get(plain_label(label), "serious")
+
+
+_SharedT = TypeVar("_SharedT", bound=Settings)
 
 
 class InspectSettings(Settings):
@@ -205,7 +225,8 @@ class NodeSettings(Settings):
 class MavlinkSettings(_Checked):
     url: str = Field(
         default="udpin:127.0.0.1:14540",
-        description="A pymavlink address: udpin, udpout, tcp, or a serial port with its baud rate.",
+        description="A pymavlink address: udpin, udpout, tcp, or a serial port with its baud rate. "
+        "Beside MAVROS, the default port is 14556.",
     )
     beside_mavros: bool = Field(
         default=False,
@@ -220,15 +241,33 @@ class MavlinkSettings(_Checked):
         le=100_000,
         description="The budget for texts to the pilot. One takes up to 62 bytes.",
     )
-    gimbal_yaw: Literal["auto", "north", "heading"] = Field(
-        default="auto", description="What the gimbal's yaw counts from. auto goes by its flags."
+    gimbal_yaw: Literal["auto", "north", "heading", "body"] = Field(
+        default="auto",
+        description="What the gimbal's yaw counts from; with body, its roll and pitch too. auto "
+        "goes by its flags and the autopilot's parameters.",
+    )
+    gimbal_id: int = Field(
+        default=0,
+        ge=0,
+        le=255,
+        description="The camera's gimbal: 1 or 2 on the autopilot, or its component id. 0 takes "
+        "the lowest.",
+    )
+    camera_id: int = Field(
+        default=0,
+        ge=0,
+        le=255,
+        description="The component id of a MAVLink camera. 0 takes the lowest.",
     )
     closer_look: bool = Field(
         default=False,
         description="Commands the aircraft: pause at a defect, take a photo and resume.",
     )
     settle_s: float = Field(
-        default=3.0, ge=0, le=30, description="In a closer look, the time to stop and aim."
+        default=3.0, ge=0, le=30, description="In a closer look, the least time to aim and focus."
+    )
+    look_limit_s: float = Field(
+        default=30.0, ge=5, le=300, description="The most time for closer looks at one tower."
     )
 
 

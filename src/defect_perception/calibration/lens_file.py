@@ -34,7 +34,12 @@ _FAR_FROM_THE_MIDDLE = 0.2  # As a share of each side.
 
 
 def checked_camera(
-    size: tuple[int, int], k: Sequence[float], model: str, d: Sequence[float], stamp: float = 0.0
+    size: tuple[int, int],
+    k: Sequence[float],
+    model: str,
+    d: Sequence[float],
+    stamp: float = 0.0,
+    p: Sequence[float] = (),
 ) -> Camera:
     """Raises a ValueError that says why the numbers are no calibration."""
     matrix, distortion = np.array(k, float).reshape(3, 3), np.array(d, float).ravel()
@@ -44,12 +49,15 @@ def checked_camera(
         raise ValueError("the size and the focal lengths must be in pixels, and not 0")
     if matrix[2, :2].any():
         raise ValueError("the camera matrix must be given row by row")
+    projection = np.array(p, float).reshape(3, 4)[:, :3] if len(p) == 12 else np.zeros((3, 3))
+    is_given = np.isfinite(projection).all() and projection.diagonal()[:2].min() > 1
+    rectified = projection if is_given else None
     fisheye = model == "equidistant"
     if not (fisheye or distortion.any()):
-        return Camera(size, matrix, stamp=stamp)
+        return Camera(size, matrix, stamp=stamp, projection=rectified)
     if len(distortion) not in _COEFFICIENT_COUNTS.get(model, ()):
         raise ValueError(f"there is no distortion model {model} of {len(distortion)} numbers")
-    return Camera(size, matrix, distortion, fisheye, stamp)
+    return Camera(size, matrix, distortion, fisheye, stamp, rectified)
 
 
 def is_off_centre(size: tuple[int, int], centre: Sequence[float]) -> bool:
@@ -86,7 +94,8 @@ def _ros_camera(fields: Mapping[str, Any]) -> Camera:
     k, d = (fields[name]["data"] for name in ("camera_matrix", "distortion_coefficients"))
     if len(k) != 9:
         raise ValueError(f"camera_matrix has {len(k)} numbers, not 9; are there decimal commas?")
-    return checked_camera(size, k, fields.get("distortion_model", "plumb_bob"), d)
+    p = fields["projection_matrix"]["data"] if "projection_matrix" in fields else ()
+    return checked_camera(size, k, fields.get("distortion_model", "plumb_bob"), d, p=p)
 
 
 def _kalibr_camera(chain: Mapping[str, Any]) -> Camera:

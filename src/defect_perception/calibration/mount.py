@@ -36,7 +36,7 @@ class Measured(NamedTuple):
 
 class MountCalibration:
     def __init__(self, settings: Settings, calibrated: Camera | None) -> None:
-        self._settings, self._lens = settings, Lens(calibrated)
+        self._settings, self._lens = settings, Lens(calibrated, settings.is_rectified)
         self._poses = PoseHistory(settings, kept=10**7)
         self._frames: list[tuple[float, Floats, Floats]] = []  # Stamp, feature numbers and rays.
         self._grey: Pixels | None = None

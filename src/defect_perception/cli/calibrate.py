@@ -16,7 +16,7 @@ from defect_perception.sources.source import Skipped
 
 _POSE_SETTINGS = (
     *("calibration_file", "camera_mount", "gimbal_frame", "lever_arm_m", "time_offset_s"),
-    *("mount_roll_deg", "mount_pitch_deg", "mount_yaw_deg", "gps_error_m"),
+    *("mount_roll_deg", "mount_pitch_deg", "mount_yaw_deg", "gps_error_m", "image_kind"),
 )
 _GOOD_S, _GOOD_DEG = 0.02, 0.8
 _USELESS_S, _USELESS_DEG = 0.2, 6.0
@@ -36,6 +36,8 @@ def calibrate(
     if out.exists():
         raise SettingError(f"{out} exists; choose another file with --out")
     source = bag_source(bag, chosen_topics(topic))
+    values, rows = settings.model_dump(mode="json", exclude_defaults=True), []
+    settings = settings.for_camera_topic(source.camera_topic)
     calibration = MountCalibration(settings, calibration_in(settings))
     with progress_bar() as bar:
         task = bar.add_task("Following features", total=source.frame_count)
@@ -48,11 +50,12 @@ def calibrate(
             elif event is not None:
                 calibration.add_reading(event)
 
-    values, rows = settings.model_dump(mode="json", exclude_defaults=True), []
     for name, (value, within) in calibration.solve().items():
         good, useless = (_GOOD_S, _USELESS_S) if name.endswith("_s") else (_GOOD_DEG, _USELESS_DEG)
         if within < useless:
             values[name] = round(float(value), 3)
+            if name == "time_offset_s":  # 0 would mean that it has not been measured.
+                values[name] = values[name] or -0.001
         remark = "" if within < good else "rough" if within < useless else "unknown, left as it was"
         rows.append((name, float(value), float(within), remark))
     print_table(("", "estimate", "within, 95 in 100", ""), rows)

@@ -61,6 +61,7 @@ def inspect(
     if save_depth and settings.depth == OFF:
         raise SettingError("--save-depth needs a depth model, but depth is off")
     source = open_source(path, chosen_topics(topic), settings.photo_yaw, settings)
+    settings = settings.for_camera_topic(source.camera_topic)
     if poses:
         source = with_poses(source, path, poses, chosen_topics(topic), settings)
     for text in source.contents:

@@ -21,12 +21,17 @@ class Camera:
     distortion: Floats = field(default_factory=lambda: np.zeros(5))
     fisheye: bool = False
     stamp: float = 0.0  # Of the frame from which it holds.
+    projection: Floats | None = None  # The matrix of its rectified frames, if that differs.
     fault: Obstacle | None = None  # Why it cannot be right, if so.
 
     @classmethod
     def pinhole(cls, size: tuple[int, int], focal_px: float) -> "Camera":
         x, y = ((side - 1) / 2 for side in size)
         return cls(size, np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]]))
+
+    def rectified(self) -> "Camera":
+        matrix = self.matrix if self.projection is None else self.projection
+        return Camera(self.size, matrix, stamp=self.stamp)
 
     def describes(self, size: tuple[int, int]) -> bool:
         """A scaled frame shows the same view. One of another shape was cropped, who knows where."""

@@ -25,6 +25,7 @@ def fuse(estimates: Sequence[Estimate], heading: HeadingBias) -> Located:
         covariance = estimate.covariance + estimate.gps_covariance
         turned = np.outer(estimate.per_heading, estimate.per_heading)
         covariance += heading.variance_for(estimate) * turned
+        covariance += np.outer(estimate.per_delay, estimate.per_delay)
         share = 1 / covariance.trace()
         weighted = share * np.linalg.inv(covariance)
         information += weighted
@@ -44,6 +45,8 @@ def separation(first: Estimate, second: Estimate, heading: HeadingBias) -> float
     turned = first.per_heading - second.per_heading
     covariance = first.covariance + second.covariance + heading.variance * np.outer(turned, turned)
     covariance += drifted * (first.gps_covariance + second.gps_covariance)
+    delayed = first.per_delay - second.per_delay
+    covariance += np.outer(delayed, delayed)
     apart = corrected(first, heading) - corrected(second, heading)
     return float(apart @ np.linalg.solve(covariance, apart))
 

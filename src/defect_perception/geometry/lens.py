@@ -16,6 +16,7 @@ _KEPT = 300
 _SAME_FRAME_S = 1e-3
 _UNZOOMED = 0.08  # A camera's own figure for its view is rougher than a calibration.
 _ZOOMING = 0.04  # The change between two reports.
+_REPORT_HOLDS_S = 3.0
 
 
 class FieldOfView(NamedTuple):
@@ -26,9 +27,11 @@ class FieldOfView(NamedTuple):
 class Lens:
     """Safe to fill from one thread while another reads."""
 
-    def __init__(self, calibrated: Camera | None = None) -> None:
+    def __init__(self, calibrated: Camera | None = None, is_rectified: bool = False) -> None:
         """A calibration that is given here is never replaced."""
-        self._is_fixed = calibrated is not None
+        self._is_fixed, self._is_rectified = calibrated is not None, is_rectified
+        self._has_zoomed = False
+        calibrated = calibrated.rectified() if calibrated and is_rectified else calibrated
         self._cameras = deque([calibrated] if calibrated else [], _KEPT)
         self._fields: deque[FieldOfView] = deque(maxlen=_KEPT)
         self._lock = threading.Lock()
@@ -41,8 +44,9 @@ class Lens:
                     kept.clear()
             if isinstance(reading, FieldOfView):
                 self._fields.append(reading)
+                self._has_zoomed |= _differ([self._fields[0], reading])
             elif not self._is_fixed:
-                self._cameras.append(reading)
+                self._cameras.append(reading.rectified() if self._is_rectified else reading)
 
     def at(self, stamp: float | None, size: tuple[int, int]) -> Camera | Obstacle:
         """The calibration of a frame, or the reason why there is none."""
@@ -51,6 +55,9 @@ class Lens:
             latest = self._cameras[-1] if self._cameras else None
             camera = next((c for c in reversed(self._cameras) if c.stamp <= moment), latest)
             index = sum(field.stamp <= moment for field in self._fields)
+            is_stale = (
+                bool(stamp and index) and moment - self._fields[index - 1].stamp > _REPORT_HOLDS_S
+            )
             around = list(self._fields)[max(min(index - 1, len(self._fields) - 2), 0) : index + 1]
         if camera and camera.fault:
             return camera.fault
@@ -58,14 +65,19 @@ class Lens:
             return Obstacle(Reason.OTHER_SIZE, sizes=(*camera.size, *size))
         if not around:
             return camera or Obstacle(Reason.NO_CALIBRATION)
-        spreads = [math.tan(field.horizontal / 2) for field in around]
-        if max(spreads) > (1 + _ZOOMING) * min(spreads):
+        spread = math.tan(around[-1].horizontal / 2)
+        if _differ(around) and not (is_stale and index == len(self._fields)):
             return Obstacle(Reason.ZOOMING)
-        return (
-            _zoomed(camera, spreads[-1])
-            if camera
-            else Camera.pinhole(size, size[0] / 2 / spreads[-1])
-        )
+        seen = _zoomed(camera, spread) if camera else Camera.pinhole(size, size[0] / 2 / spread)
+        if not is_stale or seen is camera:
+            return seen
+        # A figure that never changed was no zoom's. A lens that did zoom may be anywhere by now.
+        return Obstacle(Reason.ZOOM_UNKNOWN) if self._has_zoomed else camera or seen
+
+
+def _differ(fields: list[FieldOfView]) -> bool:
+    spreads = [math.tan(field.horizontal / 2) for field in fields]
+    return max(spreads) > (1 + _ZOOMING) * min(spreads)
 
 
 def _zoomed(camera: Camera, spread: float) -> Camera:

@@ -4,9 +4,10 @@ import bisect
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from defect_perception.arrays import Floats
@@ -24,6 +25,7 @@ _NEAR_ENOUGH_S = 0.05
 # What interpolation may miss in a gap between samples.
 _ACCELERATION = 1.0  # m/s²
 _TURN_ACCELERATION = math.radians(20)  # per s²
+_USUAL_DELAY_S = 0.12  # 1 sigma, until it is measured: cameras stamp up to some 250 ms late.
 
 
 class Fix(NamedTuple):
@@ -41,6 +43,11 @@ class GimbalAttitude(NamedTuple):
     stamp: float
     xyzw: Floats
 
+    @classmethod
+    def unknown(cls, stamp: float) -> "GimbalAttitude":
+        """Says that there is a gimbal, so that the camera is not taken for a fixed one."""
+        return cls(stamp, np.zeros(4))
+
 
 class GpsTime(NamedTuple):
     stamp: float
@@ -57,6 +64,9 @@ class CameraPose:
     angle_sigma: float = 0.0
     gps_epoch: int = 0  # Counts the GPS's jumps.
     block: int = 0  # The group of photos that it was adjusted with, if any.
+    is_mount_assumed: bool = False  # Taken as fixed, only because no gimbal has been heard of.
+    # What one sigma of an unmeasured delay does to the pose: metres, and a rotation vector, in ENU.
+    per_delay: Floats = field(default_factory=lambda: np.zeros((2, 3)))
 
     def in_world(self, world: WorldFrame) -> tuple[Floats, Floats]:
         """The camera's position, and the rotation from its optical frame."""
@@ -213,7 +223,21 @@ class PoseHistory:
             position_sigma_m=_ACCELERATION * fix_sigma,
             angle_sigma=_TURN_ACCELERATION * max(doubt for _, doubt in samples.values()),
             gps_epoch=jump.gps_epoch if jump else 0,
+            is_mount_assumed=self._settings.camera_mount == "auto" and "gimbal" not in turns,
         )
+
+    def for_frame(self, frame_stamp: float) -> CameraPose | Obstacle:
+        """`at`, with the doubt of a delay that nobody has measured."""
+        pose = self.at(frame_stamp)
+        if isinstance(pose, Obstacle) or self._settings.time_offset_s:
+            return pose
+        for sigmas in (2, -2):  # The first frames have no poses before them.
+            other = self.at(frame_stamp - sigmas * _USUAL_DELAY_S)
+            if isinstance(other, CameraPose) and other.gps_epoch == pose.gps_epoch:
+                shift = WorldFrame(pose.place).position_of(other.place) + other.offset - pose.offset
+                turn = cv2.Rodrigues(other.rotation @ pose.rotation.T)[0].ravel()
+                return replace(pose, per_delay=np.array([shift, turn]) / sigmas)
+        return pose
 
     def _needed(self) -> dict[str, _Series]:
         needed = {"fix": self._fixes}

@@ -6,7 +6,7 @@ carries a heading bias, a further attitude offset, and slow drifts of attitude a
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,9 @@ _MOUNT_M = 0.06
 _CENTRE_SHARE = 0.1  # A box's centre is not the object's centre, by this share of its size.
 
 _MOST_SHARED_SIGMAS = 8.0
+# The linear fit of the heading holds only for a small bias, and makes little of a large one.
+_ODD_HEADING, _MOST_HEADING, _LEAST_VIEWS_FOR_IT = math.radians(4), math.radians(20), 8
+_ANY_HEADING = np.radians(np.arange(-180, 180, 2))
 
 _POINT, _SHARED, _HEADING = slice(0, 3), slice(3, 12), 12  # The order of the unknowns.
 _PRIORS = np.diag([0.0] * 3 + [1.0] * 9 + [0.0])
@@ -51,6 +54,7 @@ class View(NamedTuple):
     up: Floats
     is_still: bool = False
     gps_epoch: int = 0  # Views from either side of a GPS jump do not fit together.
+    per_delay: Floats = np.zeros((2, 3))  # The pose's: a shift and a turn, in the world frame.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,8 @@ class Estimate:
     size_m: float
     time: float
     method: str = TRIANGULATED
+    # Metres for one sigma of an unmeasured delay. Not in `covariance`, as neighbours share it.
+    per_delay: Floats = field(default_factory=lambda: np.zeros(3))
 
     @classmethod
     def known(cls, position: Floats, covariance: Floats, size_m: float, method: str) -> "Estimate":
@@ -89,6 +95,7 @@ class _Rays(NamedTuple):
     ups: Floats
     are_stills: Floats
     eras: Floats
+    per_delays: Floats
 
 
 class _Meeting(NamedTuple):
@@ -131,6 +138,9 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     coupling = information[:_HEADING, _HEADING]
     step, per_heading = covariance @ pull[:_HEADING], -covariance @ coupling
     heading_information = max(information[_HEADING, _HEADING] + coupling @ per_heading, 1e-9)
+    heading = float((pull[_HEADING] - coupling @ step) / heading_information)
+    if abs(heading) > _ODD_HEADING and _is_heading_far_off(seen, meeting):
+        return None
 
     lag = (seen.origins[-1] - seen.origins[0]) / max(np.ptp(seen.times), 0.1) * _TIMING_S
     floor = _floor(size_m) + np.outer(lag, lag)
@@ -140,10 +150,11 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
         covariance=of_point + floor,
         gps_covariance=gps_spread @ gps_spread,
         heading_information=float(heading_information),
-        heading=float((pull[_HEADING] - coupling @ step) / heading_information),
+        heading=heading,
         range_m=range_m,
         size_m=size_m,
         time=float(seen.times.mean()),
+        per_delay=_moved_by_delay(seen, meeting),
     )
 
 
@@ -163,6 +174,7 @@ def along_ray(view: View, range_m: float, range_sigma: float) -> Estimate:
         size_m=size_m,
         time=view.time,
         method=BY_DEPTH,
+        per_delay=view.per_delay[0] + np.cross(view.per_delay[1], range_m * view.ray),
     )
 
 
@@ -199,6 +211,31 @@ def _from_wander(seen: _Rays, gps_sigma: float, range_m: float) -> Floats:
     baseline = max(2 * float(lengths(offsets).max()), 1e-3)
     wander = gps_wander_m(gps_sigma, np.ptp(seen.times))
     return np.outer(ray, ray) * (range_m * wander / baseline) ** 2
+
+
+def _is_heading_far_off(seen: _Rays, meeting: _Meeting) -> bool:
+    """Whether the rays would meet much better if all were turned far round, as if given in NED."""
+    rays, origins = seen.rays[meeting.trust > 0.5], seen.origins[meeting.trust > 0.5]
+    if len(rays) < _LEAST_VIEWS_FOR_IT:
+        return False
+    up, angles = seen.ups[-1], _ANY_HEADING[:, None, None]
+    upright = np.outer(rays @ up, up)
+    turned = upright + np.cos(angles) * (rays - upright) + np.sin(angles) * np.cross(up, rays)
+    across = len(rays) * _IDENTITY - turned.transpose(0, 2, 1) @ turned
+    pulls = (origins - turned * dots(turned, origins)[..., None]).sum(axis=1)
+    offsets = np.linalg.solve(across, pulls[..., None]).transpose(0, 2, 1) - origins
+    misses = lengths(offsets / lengths(offsets)[..., None] - turned).mean(axis=1)
+    is_near = np.abs(_ANY_HEADING) <= _MOST_HEADING
+    return bool(misses[~is_near].min() < misses[is_near].min() / 2)
+
+
+def _moved_by_delay(seen: _Rays, meeting: _Meeting) -> Floats:
+    """The point follows each ray sideways, as far as they agree."""
+    shifts, turns = seen.per_delays[:, 0], seen.per_delays[:, 1]
+    moves = shifts + np.cross(turns, seen.rays) * meeting.ranges[:, None]
+    weights = meeting.trust / (meeting.sigmas * meeting.ranges) ** 2
+    across = _across(seen.rays) * weights[:, None, None]
+    return np.asarray(np.linalg.solve(across.sum(axis=0), np.einsum("nij,nj->i", across, moves)))
 
 
 def _across(directions: Floats) -> Floats:

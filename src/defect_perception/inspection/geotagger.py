@@ -56,7 +56,7 @@ class Geotagger:
     ) -> None:
         self.poses = PoseHistory(settings)
         self.calibrated = calibration_in(settings)
-        self.lens = Lens(self.calibrated)
+        self.lens = Lens(self.calibrated, settings.is_rectified)
         self.consistency = PoseConsistencyCheck()
         self.clock = UtcClock()
         assets = Path(settings.assets).expanduser()
@@ -244,7 +244,7 @@ class Geotagger:
         # A clock that is behind would find poses, but from further back along the line.
         if seen.lag_s > self._settings.most_lag_s * seen.cadence.lag_allowed:
             return Obstacle(Reason.LATE_STAMP)
-        return self.poses.at(seen.stamp)
+        return self.poses.for_frame(seen.stamp)
 
     def _observe(
         self, seen: Observation, camera: Camera | Obstacle, pose: CameraPose | Obstacle
@@ -257,13 +257,11 @@ class Geotagger:
             return self._unplaced(seen, camera)
         if seen.grey is not None and world:
             image = PosedImage(seen.grey, camera, *pose.in_world(world), seen.time)
-            self.consistency.add(image, pose.angle_sigma)
+            self.consistency.add(image, pose.angle_sigma, pose.is_mount_assumed)
             if self.consistency.is_lost:
                 alerts = self.alerting.distrust_since(self.consistency.sound_until)
-        if self.consistency.is_frozen:
-            return alerts + self._unplaced(seen, Obstacle(Reason.FROZEN))
-        if self.consistency.is_lost:
-            return alerts + self._unplaced(seen, Obstacle(Reason.VIEWS_DISAGREE))
+        if reason := self.consistency.reason:
+            return alerts + self._unplaced(seen, Obstacle(reason))
         if self.consistency.is_suspect:
             sigma_m = np.hypot(pose.sigma_m or self.poses.usual_sigma_m, _SUSPECT_SIGMA_M)
             pose = replace(pose, sigma_m=tuple(sigma_m.tolist()))

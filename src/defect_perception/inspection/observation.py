@@ -100,7 +100,7 @@ class Observation:
         room = np.minimum(boxes[:, :2], self.size - boxes[:, 2:]).min(axis=1)
         of_box = sizes * np.where(room < _EDGE_PX, 0.5, _SHARE_OF_BOX)
         sigmas = np.hypot(math.hypot(cadence.angle, pose.angle_sigma), of_box)
-        in_world = rays @ rotation.T
+        in_world, per_delay = rays @ rotation.T, pose.per_delay @ pose.rotation @ rotation.T
         self.views = [
             View(
                 self.time,
@@ -113,6 +113,7 @@ class Observation:
                 up,
                 cadence.stands_alone,
                 pose.gps_epoch,
+                per_delay,
             )
             for ray, size, sigma in zip(in_world, sizes.tolist(), sigmas.tolist(), strict=True)
         ]

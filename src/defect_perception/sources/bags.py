@@ -57,13 +57,13 @@ def bag_source(path: Path, chosen: Mapping[str, str], with_frames: bool = True) 
     unread = [x for x in filled if gimbal_topics.looks_like_a_gimbal(x) and x.name not in roles]
     if unread and "gimbal" not in roles.values():
         # The camera must not pass for a fixed one.
-        events = chain([GimbalAttitude(0.0, np.zeros(4))], events)
+        events = chain([GimbalAttitude.unknown(0.0)], events)
         notes.append(
             f"the gimbal's topic {_listing(unread)} is not used, as its units and frame are not "
             f"known; publish it as {READINGS['gimbal'][0]}, or give --camera-mount fixed"
         )
     contents = [f"a bag of {count} frames: {used}"]
-    return Source(bag.files, count, events, notes, _identity(bag, roles), contents)
+    return Source(bag.files, count, events, notes, _identity(bag, roles), contents, camera_topic=image)
 
 
 def _drivers_gimbal(filled: list[Topic], chosen: Mapping[str, str]) -> str | None:

@@ -33,12 +33,14 @@ def frame_from(message: Any, source: str) -> Frame:
 def camera_from(message: Any) -> Camera | None:
     """None for a CameraInfo that is all zeros, as an uncalibrated driver sends, or unusable."""
     matrix, size = np.array(message.k, float), (message.width, message.height)
+    projection = np.array(message.p, float)
     if message.roi.width and message.roi.height:
         size = message.roi.width, message.roi.height
         matrix[[2, 5]] -= message.roi.x_offset, message.roi.y_offset
+        projection[[2, 6]] -= message.roi.x_offset, message.roi.y_offset
     try:
         model, stamp = message.distortion_model, stamp_of(message)
-        camera = checked_camera(size, matrix.tolist(), model, message.d, stamp)
+        camera = checked_camera(size, matrix.tolist(), model, message.d, stamp, projection.tolist())
     except ValueError:
         return None
     whole, centre = (message.width, message.height), (round(message.k[2]), round(message.k[5]))
@@ -57,7 +59,7 @@ def camera_info_fields(camera: Camera) -> dict[str, Any]:
         "d": camera.distortion,
         "k": camera.matrix.ravel(),
         "r": np.eye(3).ravel(),
-        "p": np.pad(camera.matrix, ((0, 0), (0, 1))).ravel(),
+        "p": np.pad(camera.rectified().matrix, ((0, 0), (0, 1))).ravel(),
     }
 
 

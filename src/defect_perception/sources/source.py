@@ -37,6 +37,7 @@ class Source(NamedTuple):
     identity: str = ""  # What tells it from another input whose files look the same.
     contents: Sequence[str] = ()  # Each of its parts, and what will be done with it.
     moments: Mapping[str, Sequence[Moment]] = {}  # Of each video by its name, and of the photos.
+    camera_topic: str = ""  # In a bag.
 
 
 def period_of(stamps: Sequence[float | None]) -> str:
