@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import socket
 import time
 
@@ -13,46 +14,22 @@ from defect_perception.autopilot.bridge import Bridge
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.loopback import free_port
 from defect_perception.autopilot.notice import Notice
+from defect_perception.geometry.poses import GimbalAttitude
 from defect_perception.nodes.topics import ALERTS_QOS
 from defect_perception.settings import MavlinkSettings
-from peer import COPTER_LOITER, LATITUDE, LONGITUDE, PX4_MISSION, PX4_POSITION, Peer, feature
-
-REPOSITION, PAUSE_CONTINUE, SET_MODE, POINT, FREE, PHOTO = 192, 193, 176, 195, 197, 2000
+from peer import ATTITUDE, GIMBAL, INTERVAL, POSITION, Peer, feature
 
 
-class Pair:
-    def __init__(self, stack="px4", ours="udpin", theirs="udpout", **settings):
-        address = f"127.0.0.1:{free_port()}"
-        settings = {"text_bytes_per_s": 5000, "settle_s": 0.3, **settings}
-        self.bridge = Bridge(MavlinkSettings(url=f"{ours}:{address}", **settings))
-        self.peer = Peer(f"{theirs}:{address}", stack)
-        assert self.run(until=lambda: self.peer.received)
-        self.run(0.1)
-
-    def alert(self, *arguments, **properties):
-        self.bridge.submit(Notice.parse(feature(*arguments, **properties)))
-
-    def run(self, seconds=15, until=lambda: False):
-        deadline = time.monotonic() + seconds
-        while not until() and time.monotonic() < deadline:
-            self.peer.turn()
-            self.bridge.poll()
-            time.sleep(0.002)
-        return until()
-
-    @property
-    def commands(self):
-        return [message.command for message in self.peer.commands]
-
-    def says(self, words):
-        return self.run(until=lambda: any(words in text for text in self.peer.texts))
+def asked(pair):
+    requests = (m for m in pair.peer.of_type("COMMAND_LONG") if m.command == INTERVAL)
+    return {(m.target_component, m.param1) for m in requests}
 
 
 @pytest.mark.parametrize(
     ("ours", "theirs"), [("udpin", "udpout"), ("udpout", "udpin"), ("tcp", "tcpin")]
 )
-def test_an_alert_is_one_text_from_the_aircrafts_system_and_no_command(ours, theirs):
-    pair = Pair(ours=ours, theirs=theirs)
+def test_an_alert_is_one_text_from_the_aircrafts_system_and_no_command(connect, ours, theirs):
+    pair = connect(ours=ours, theirs=theirs)
     pair.alert(12)
     pair.alert(12)
     pair.run(1.2)
@@ -66,14 +43,7 @@ def test_an_alert_is_one_text_from_the_aircrafts_system_and_no_command(ours, the
         mavlink.MAV_SEVERITY_WARNING,
         mavlink.MAV_TYPE_ONBOARD_CONTROLLER,
     )
-    assert {m.param1 for m in pair.peer.received if m.get_type() == "COMMAND_LONG"} == {
-        2,
-        24,
-        30,
-        33,
-        271,
-        285,
-    }
+    assert asked(pair) == {(1, message) for message in (2, 24, 30, 271, 285)}
 
 
 def test_a_serial_port():
@@ -105,8 +75,8 @@ def test_a_tcp_server_that_hangs_up_is_called_again():
         assert server.accept() and not bridge.link.problem
 
 
-def test_alerts_raised_while_the_link_is_down_follow_the_worst_first():
-    pair = Pair()
+def test_alerts_raised_while_the_link_is_down_follow_the_worst_first(connect):
+    pair = connect()
     pair.peer.is_silent = True
     pair.alert(1, severity="minor")  # Sent into the void, before the silence is noticed.
     pair.run(3)
@@ -117,144 +87,69 @@ def test_alerts_raised_while_the_link_is_down_follow_the_worst_first():
     pair.peer.is_silent = False
     assert pair.says("D1")
     assert [text.split()[0] for text in pair.peer.texts] == ["D3", "D2", "D1"]
-    assert any(message.get_type() == "COMMAND_LONG" for message in pair.peer.received)  # Streams.
+    assert pair.run(2, until=lambda: asked(pair))
 
 
-def test_the_pilot_is_told_when_alerts_are_not_saved():
-    pair = Pair()
+def test_the_pilot_is_told_when_alerts_are_not_saved(connect):
+    pair = connect()
     pair.alert(recorded=False)
     assert pair.says("NOT saved") and pair.says("D1 flashover")
 
 
-@pytest.mark.parametrize(
-    ("stack", "expected"),
-    [
-        ("px4", [REPOSITION, POINT, PHOTO, FREE, SET_MODE]),
-        ("ardupilot", [PAUSE_CONTINUE, POINT, PHOTO, FREE, PAUSE_CONTINUE]),
-    ],
-)
-def test_a_closer_look_pauses_points_shoots_and_resumes_once(stack, expected):
-    pair = Pair(stack, closer_look=True)
-    pair.alert()
-    assert pair.run(until=lambda: len(pair.commands) == 5)
-    pair.run(0.6)
-    pair.alert(revision=2)
-    pair.run(0.3)
-    assert pair.commands == expected
-    pause, point, photo, _, resume = pair.peer.commands
-    assert (point.get_type(), point.x, point.y) == ("COMMAND_INT", -353632620, 1491652370)
-    assert point.z == pytest.approx(630 - 19.4, abs=0.3)  # Above sea level.
-    assert (photo.param3, photo.param4) == (1, 1)
-    if stack == "px4":
-        assert (pause.param1, pause.param2) == (-1, 1) and math.isnan(pause.param5)
-        assert (resume.param2, resume.param3) == (4, 4)
-    else:
-        assert (pause.param1, resume.param1) == (0, 1)
+def test_bytes_that_are_no_mavlink_are_named():
+    master, slave = os.openpty()
+    bridge = Bridge(MavlinkSettings(url=f"{os.ttyname(slave)},57600"))
+    bridge.poll()
+    assert "no heartbeat" in bridge.problem
+    os.write(master, random.Random(0).randbytes(4000))
+    for _ in range(10):
+        bridge.poll()
+    assert "but none is MAVLink" in bridge.problem
 
 
-@pytest.mark.parametrize(
-    ("heartbeat", "alert"),
-    [
-        ({"base_mode": 0}, {}),
-        ({"custom_mode": PX4_POSITION}, {}),
-        ({"system_status": mavlink.MAV_STATE_CRITICAL}, {}),
-        ({"type": mavlink.MAV_TYPE_FIXED_WING}, {}),
-        ({}, {"place": None}),
-        ({}, {"place": (LONGITUDE, LATITUDE)}),
-        ({}, {"place": (LONGITUDE, LATITUDE + 0.01, 630)}),
-        ({}, {"first_seen": "2026-01-01T00:00:00Z"}),
-    ],
-)
-def test_no_closer_look_unless_every_guard_holds(heartbeat, alert):
-    pair = Pair(closer_look=True)
-    vars(pair.peer.heartbeat).update(heartbeat)
-    pair.peer.send(pair.peer.heartbeat)
-    pair.run(0.2)
-    pair.alert(**alert)
-    assert pair.says("D1")
-    pair.run(0.8)
-    assert not pair.commands
+def test_a_rate_that_another_station_lowers_is_asked_for_again(connect):
+    pair = connect()
+    pair.run(5)
+    pair.peer.rates_hz[ATTITUDE] = 4
+    assert pair.run(7, until=lambda: pair.peer.rates_hz[ATTITUDE] > 29)
 
 
-@pytest.mark.parametrize(
-    ("command", "result", "words", "expected"),
-    [
-        (REPOSITION, mavlink.MAV_RESULT_DENIED, "pause refused", [REPOSITION]),
-        (REPOSITION, None, "pause unanswered", [REPOSITION]),
-        (
-            POINT,
-            mavlink.MAV_RESULT_UNSUPPORTED,
-            "would not point",
-            [REPOSITION, POINT, FREE, SET_MODE],
-        ),
-        (
-            PHOTO,
-            mavlink.MAV_RESULT_FAILED,
-            "photo failed",
-            [REPOSITION, POINT, PHOTO, FREE, SET_MODE],
-        ),
-        (
-            SET_MODE,
-            mavlink.MAV_RESULT_DENIED,
-            "resume failed",
-            [REPOSITION, POINT, PHOTO, FREE, SET_MODE],
-        ),
-    ],
-)
-def test_a_refused_command_is_told_to_the_pilot(command, result, words, expected):
-    pair = Pair(closer_look=True)
-    pair.peer.results[command] = result
-    pair.alert()
-    assert pair.says(words)
-    pair.run(1.5)
-    assert pair.commands == expected
+def test_beside_mavros_no_rate_is_lowered(connect):
+    rates = {ATTITUDE: 50, POSITION: 30, GIMBAL: 0, 42: 1}
+    pair = connect(beside_mavros=True, peer={"rates_hz": dict(rates)})
+    pair.run(10)
+    assert not asked(pair) & {(1, ATTITUDE), (1, POSITION)}
 
 
-@pytest.mark.parametrize("event", ["pilot", "pilot resumes", "brief change", "failsafe", "silence"])
-def test_the_pilot_always_wins(event):
-    pair = Pair("ardupilot" if event == "brief change" else "px4", closer_look=True, settle_s=4)
-    pair.alert()
-    assert pair.run(until=lambda: POINT in pair.commands)
-    mode = pair.peer.heartbeat.custom_mode
-    if event == "failsafe":
-        pair.peer.heartbeat.system_status = mavlink.MAV_STATE_CRITICAL
-    elif event == "silence":
-        pair.peer.is_silent = True
-        pair.run(3)
-        pair.peer.is_silent = False
-    elif event == "brief change":
-        pair.peer.set_mode(COPTER_LOITER)
-        pair.peer.set_mode(mode)
-    else:
-        pair.peer.set_mode(PX4_POSITION if event == "pilot" else PX4_MISSION)
-    assert pair.says("will not resume")
-    pair.run(1.0)
-    assert pair.commands[1:] == [POINT, FREE]
+@pytest.mark.parametrize(("url", "port"), [({}, "14556"), ({"url": "udpin:127.0.0.1:9"}, "9")])
+def test_beside_mavros_the_usual_port_is_its_routers(url, port):
+    assert Bridge(MavlinkSettings(beside_mavros=True, **url)).link.url.endswith(f":{port}")
 
 
-def test_a_mode_change_that_we_have_not_heard_of_yet_stops_the_pause():
-    pair = Pair(closer_look=True)
-    pair.peer.heartbeat.custom_mode = PX4_POSITION
-    pair.alert()
-    pair.bridge.poll()
-    pair.run(1.0)
-    assert not pair.commands
+def heartbeat_of(kind):
+    return mavlink.MAVLink_heartbeat_message(kind, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, 4, 3)
 
 
-def test_a_mission_that_the_pilot_may_have_paused_is_left_alone():
-    pair = Pair("ardupilot", closer_look=True)
-    pair.peer.speed_cm_s = 0
-    pair.alert()
-    pair.run(1.0)
-    assert not pair.commands
+def test_a_gimbal_and_a_camera_are_asked_themselves(connect):
+    pair = connect()
+    pair.peer.send_as(154, heartbeat_of(mavlink.MAV_TYPE_GIMBAL))
+    pair.peer.send_as(100, heartbeat_of(mavlink.MAV_TYPE_CAMERA))
+    pair.run(2)
+    assert {each for each in asked(pair) if each[0] != 1} == {(154, GIMBAL), (100, 271)}
 
 
-def test_an_aircraft_that_the_pilot_sent_elsewhere_is_not_resumed():
-    pair = Pair(closer_look=True)
-    pair.alert()
-    assert pair.run(until=lambda: POINT in pair.commands)
-    pair.peer.speed_cm_s = 200
-    assert pair.says("will not resume") and SET_MODE not in pair.commands
+@pytest.mark.parametrize("sign", [None, "heartbeat", "manager", "MNT_MODE_IN", "MNT1_TYPE"])
+def test_a_gimbal_without_an_attitude_is_published_as_unknown(connect, sign):
+    pair = connect("ardupilot" if sign == "MNT1_TYPE" else "px4")
+    if sign == "heartbeat":
+        pair.peer.send_as(154, heartbeat_of(mavlink.MAV_TYPE_GIMBAL))
+    elif sign == "manager":
+        pair.peer.send(mavlink.MAVLink_gimbal_manager_status_message(0, 0, 154, 0, 0, 0, 0))
+    elif sign:
+        pair.peer.parameters[sign] = 4
+    pair.run(17)
+    gimbals = [each.xyzw.any() for each in pair.readings if isinstance(each, GimbalAttitude)]
+    assert pair.bridge.misses_a_gimbal == bool(gimbals) == bool(sign) and not any(gimbals)
 
 
 @pytest.mark.parametrize(
@@ -277,9 +172,6 @@ def test_the_node(harness, parameters, component, has_poses, is_commanded):
     def fly(seconds, until=lambda: False):
         for _ in range(round(seconds / 0.02)):
             peer.turn()
-            peer.send(
-                mavlink.MAVLink_attitude_message(round(time.monotonic() * 1000), 0, 0, 0, 0, 0, 0)
-            )
             if harness.wait(0.02, until):
                 return True
 
@@ -288,7 +180,9 @@ def test_the_node(harness, parameters, component, has_poses, is_commanded):
     alerts.publish(String(data='{"not": "an alert"}'))
     alerts.publish(String(data=feature()))
     assert fly(20, lambda: peer.texts)
-    fly(1.0)
+    fly(10 if is_commanded else 1.5, lambda: peer.commands)
+    peer.heartbeat.base_mode = 0
+    fly(0.7)
     assert {message.get_srcComponent() for message in peer.received} == {component}
     assert bool(peer.commands) == is_commanded
     # The harness has publishers on these topics too, but sends nothing.

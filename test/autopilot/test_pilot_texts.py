@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from defect_perception.autopilot.notice import Notice
-from defect_perception.autopilot.pilot_status import tower_texts
+from defect_perception.autopilot.pilot_status import PilotStatus, tower_texts
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.errors import InputError
+from defect_perception.pipeline.status import InspectionStatus
 from peer import LATITUDE, LONGITUDE, feature
 
 
@@ -102,3 +105,16 @@ def test_no_towers_name_is_broken_or_cut(prefix):
     assert [x for text in texts for x in text.split(": ")[1].split(", ")] == names
     many = tower_texts(names * 9)
     assert many[-1].endswith("...") and all(len(text.encode()) <= 50 for text in texts + many)
+
+
+@pytest.mark.parametrize(("is_armed", "word"), [(False, "ENDED"), (True, "STOPPED")])
+def test_an_end_on_purpose_is_a_fault_only_in_the_air(is_armed, word):
+    queue, heartbeat = TextQueue(1000), SimpleNamespace(base_mode=128 * is_armed, type=0)
+    status, said = PilotStatus(queue, 0), []
+    status.hear(InspectionStatus(is_detecting=True), 0)
+    for tick in range(60):
+        if tick == 12:
+            status.hear(InspectionStatus(is_detecting=False, has_ended=True, problem="x"), 1.2)
+        status.tick(heartbeat, tick / 10)
+        said += drain(queue, 100 * tick)
+    assert {text.split()[1].rstrip(":") for text in said} == {"READY", word}

@@ -10,6 +10,7 @@ from defect_perception.autopilot.bridge import Bridge
 from defect_perception.autopilot.link import mavlink
 from defect_perception.autopilot.loopback import free_port
 from defect_perception.autopilot.telemetry import Telemetry
+from defect_perception.autopilot.vehicle import Vehicle
 from defect_perception.clocks import BootClock
 from defect_perception.geometry.poses import BodyAttitude, Fix
 from defect_perception.settings import MavlinkSettings
@@ -64,6 +65,78 @@ def test_the_gimbals_flags_say_what_its_yaw_counts_from(flags, setting, forward)
     else:
         expected = {"east": (0.866, 0, -0.5), "south": (0, -0.866, -0.5)}[forward]
         assert axes(reading)[0] == pytest.approx(expected, abs=1e-3)
+
+
+def sent_by(component, message):
+    return mavlink.MAVLink(None).decode(
+        bytearray(message.pack(mavlink.MAVLink(None, 1, component)))
+    )
+
+
+def telemetry_of(autopilot, parameters=(), **ids):
+    vehicle = Vehicle(0)
+    vehicle.on_message(sent_by(1, mavlink.MAVLink_heartbeat_message(2, autopilot, 0, 0, 3, 3)), 0)
+    vehicle.parameters.update(parameters)
+    return Telemetry("auto", vehicle, **ids), vehicle
+
+
+def gimbal_status(component, flags, pitch=0, yaw=0, device=0):
+    x, y, z, w = Rotation.from_euler("ZY", [yaw, pitch], degrees=True).as_quat()
+    fields = 0, 0, 0, flags, [w, x, y, z], 0, 0, 0, 0, 0, 0, device
+    return sent_by(component, mavlink.MAVLink_gimbal_device_attitude_status_message(*fields))
+
+
+ARDUPILOT, PX4 = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA, mavlink.MAV_AUTOPILOT_PX4
+
+
+@pytest.mark.parametrize(
+    ("autopilot", "parameters", "flags", "pitch"),
+    [
+        (ARDUPILOT, {"MNT1_TYPE": 1}, 4 | 8 | 32, 27),
+        (ARDUPILOT, {"MNT1_TYPE": 7}, 4 | 8 | 32, 0),
+        (PX4, {"MNT_DO_STAB": 1}, 2 | 4 | 8 | 16, 27),
+        (PX4, {"MNT_DO_STAB": 2}, 2 | 4 | 8 | 16, 0),
+    ],
+)
+def test_a_servo_gimbal_counts_from_the_airframe_whatever_its_flags_say(
+    autopilot, parameters, flags, pitch
+):
+    telemetry, _ = telemetry_of(autopilot, parameters)
+    telemetry.read(attitude(pitch=-27, yaw=90), 1)
+    level_and_east = telemetry.read(gimbal_status(1, flags, pitch), 1)
+    assert axes(level_and_east)[0] == pytest.approx((1, 0, 0), abs=1e-3)
+
+
+@pytest.mark.parametrize(("lock", "yaw"), [(0, 20), (16, 110)])
+def test_a_servo_gimbals_command_is_recovered_while_the_aircraft_leans(lock, yaw):
+    """ArduCopter's report for a pitch of -30° and a yaw of 20°, when flying sideways."""
+    telemetry, _ = telemetry_of(ARDUPILOT, {"MNT1_TYPE": 1})
+    telemetry.read(attitude(roll=-29, yaw=90), 1)
+    telemetry.read(gimbal_status(1, 4 | 8 | 32 | lock, pitch=-39.9, yaw=20), 1)
+    assert telemetry.gimbal.angles.command == pytest.approx((-30, yaw, lock), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("senders", "setting", "expected"),
+    [([(1, 1), (1, 2)], 0, 0), ([(1, 1), (1, 2)], 2, 1), ([(154, 0), (171, 0)], 0, 0)],
+)
+def test_only_one_of_two_gimbals_is_followed(senders, setting, expected):
+    telemetry, _ = telemetry_of(ARDUPILOT, gimbal_id=setting)
+    for index, (component, device) in [*enumerate(senders)] * 2:
+        reading = telemetry.read(gimbal_status(component, 64, device=device), 1)
+        assert bool(reading) == (index == expected)
+
+
+@pytest.mark.parametrize(
+    ("sender", "setting", "is_taken"),
+    [(1, 0, False), (100, 0, True), (101, 0, False), (101, 101, True)],
+)
+def test_only_our_cameras_own_field_of_view_is_taken(sender, setting, is_taken):
+    telemetry, vehicle = telemetry_of(ARDUPILOT, camera_id=setting)
+    if sender > 1:
+        vehicle.on_message(sent_by(100, mavlink.MAVLink_heartbeat_message(30, 8, 0, 0, 3, 3)), 0)
+    status = mavlink.MAVLink_camera_fov_status_message(*[0] * 7, [1, 0, 0, 0], 32, 24)
+    assert bool(telemetry.read(sent_by(sender, status), 1)) == is_taken
 
 
 def test_height_goes_to_the_ellipsoid_by_the_receivers_geoid_or_else_by_egm96():

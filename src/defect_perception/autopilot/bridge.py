@@ -3,28 +3,40 @@
 import math
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from defect_perception.autopilot.closer_look import CloserLook
+from defect_perception.autopilot.flight_stacks import stack_of
 from defect_perception.autopilot.link import Link, mavlink
-from defect_perception.autopilot.notice import MAX_TEXT_BYTES, Notice, horizontal_distance
+from defect_perception.autopilot.look_queue import LookQueue, Refusal
+from defect_perception.autopilot.mission import Mission
+from defect_perception.autopilot.notice import MAX_TEXT_BYTES, Notice
+from defect_perception.autopilot.pause_reminder import PauseReminder
 from defect_perception.autopilot.pilot_status import PilotStatus
-from defect_perception.autopilot.telemetry import STREAMS, Telemetry
+from defect_perception.autopilot.requests import (
+    FOR_LOOKS,
+    FOR_POSES,
+    ParameterRequests,
+    StreamRequests,
+)
+from defect_perception.autopilot.telemetry import Telemetry
 from defect_perception.autopilot.text_queue import TextQueue
 from defect_perception.autopilot.vehicle import Vehicle
-from defect_perception.geometry.poses import BodyAttitude, Fix
+from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude
 from defect_perception.geometry.readings import Telemetered
 from defect_perception.settings import MavlinkSettings
 
 _COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _COMPONENT_BESIDE_MAVROS = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER2
+_URL_BESIDE_MAVROS = "udpin:127.0.0.1:14556"
 _POLL_S = 0.02
 _LISTEN_FIRST_S = _LAST_WORDS_S = 2.0
-_ASK_AGAIN_S, _CLOCK_STEP_S = 5.0, 0.15
+_RESUMING_S = 6.0  # `ros2 launch` kills a node 10 s after SIGINT.
+LONGEST_CLOSE_S = _RESUMING_S + _LAST_WORDS_S
+_CLOCK_STEP_S = 0.15
 _DISK_WARNING_EVERY_S = 60.0
-# A closer look is only for a defect that was found just now, and is near.
-_LOOK_WITHIN_S, _LOOK_WITHIN_M = 20.0, 60.0
+_GIMBAL_SILENT_S, _GIMBAL_MISSED_EVERY_S = 1.5, 0.5
 
 
 class Bridge:
@@ -32,24 +44,52 @@ class Bridge:
         """`clock` stamps the poses. Timeouts run on the steady clock, whatever it does."""
         self._settings, self._clock = settings, clock
         self._component = _COMPONENT_BESIDE_MAVROS if settings.beside_mavros else _COMPONENT
-        self.link = Link(settings.url, self._component)
-        self.vehicle = Vehicle(settings.system_id)
+        is_usual = settings.beside_mavros and "url" not in settings.model_fields_set
+        self.link = Link(_URL_BESIDE_MAVROS if is_usual else settings.url, self._component)
+        self.vehicle = vehicle = Vehicle(settings.system_id)
         self.texts = TextQueue(settings.text_bytes_per_s)
         self.is_replay = False  # Then the poses are the bag's, and not even a stream is requested.
         self.may_command = True
-        self._telemetry = Telemetry(settings.gimbal_yaw)
-        self._look = CloserLook(self.vehicle, self._send, self.texts.add_warning, settings.settle_s)
-        self._looked_at: set[tuple[str, str]] = set()
-        self._inbox: queue.SimpleQueue[Notice] = queue.SimpleQueue()
-        self._due = dict.fromkeys(("heartbeat", "streams", "disk"), -math.inf)
-        self._attitude_at = -math.inf
         self._started = time.monotonic()
-        self._clock_lead = 0.0
         self.pilot_status = PilotStatus(self.texts, self._started)
+        self._telemetry = telemetry = Telemetry(
+            settings.gimbal_yaw, vehicle, settings.gimbal_id, settings.camera_id
+        )
+        self._streams = StreamRequests(
+            vehicle, FOR_POSES | (FOR_LOOKS if settings.closer_look else {})
+        )
+        self._parameters, self._mission = ParameterRequests(vehicle), Mission(vehicle)
+        self._reminder = PauseReminder(vehicle, self.texts, self.link.url)
+        self._looks = LookQueue(
+            telemetry, clock, self._started, settings.look_limit_s, self._refuse
+        )
+        self._look = CloserLook(
+            *(settings, vehicle, telemetry.gimbal, self._mission, self._looks, self._reminder),
+            *(self._send, self.texts.add_warning),
+        )
+        self._inbox: queue.SimpleQueue[tuple[Notice, bool]] = queue.SimpleQueue()
+        self._due = dict.fromkeys(("heartbeat", "disk", "gimbal"), -math.inf)
+        self._clock_lead = 0.0
 
-    def submit(self, notice: Notice) -> None:
-        """May be called from another thread."""
-        self._inbox.put(notice)
+    @property
+    def problem(self) -> str:
+        """Why the autopilot is not heard, if it is not."""
+        link = self.link
+        if self.vehicle.is_heard(time.monotonic()):
+            return ""
+        if link.hears_only_noise:
+            return f"bytes arrive on {link.url}, but none is MAVLink: check the baud rate"
+        return link.problem or f"no heartbeat from an autopilot on {link.url}"
+
+    @property
+    def misses_a_gimbal(self) -> bool:
+        gimbal = self._telemetry.gimbal
+        is_silent = abs(self._clock() - gimbal.heard_at) > _GIMBAL_SILENT_S
+        return gimbal.is_heard_of and is_silent and not self.is_replay
+
+    def submit(self, notice: Notice, is_from_aircraft: bool = True) -> None:
+        """May be called from another thread. Any other alert is only told to the pilot."""
+        self._inbox.put((notice, is_from_aircraft))
 
     def poll(self) -> list[Telemetered]:
         """One turn of receiving and sending. Returns the poses to publish."""
@@ -59,67 +99,69 @@ class Bridge:
         if abs(self._clock_lead - lead) > _CLOCK_STEP_S:
             self._telemetry.on_clock_step()
         readings = [self._receive(message, now, arrival) for message in messages]
+        if self.misses_a_gimbal:
+            self._telemetry.gimbal.angles = None
+            if self._is_due("gimbal", _GIMBAL_MISSED_EVERY_S, now):
+                readings.append(GimbalAttitude.unknown(arrival))
         while not self._inbox.empty():
-            self._take(self._inbox.get(), now)
-        if not self.may_command:
-            self._look.interrupt()
-        self._look.tick(now)
+            self._take(*self._inbox.get(), now)
+        if self._parameters.is_settled or self._look.is_busy:
+            self._look.tick(now, self.may_command)
+        if not self.is_replay:
+            self._reminder.tick(now)
         self.pilot_status.tick(self.vehicle.heartbeat, now)
         self._transmit(now)
         unwanted = (Fix, BodyAttitude) if self._settings.beside_mavros else ()
         return [r for r in readings if r and not (isinstance(r, unwanted) or self.is_replay)]
 
     def close(self) -> None:
-        self._look.close()
+        """Resumes the mission first, if a look has paused it."""
+        self._look.wind_up()
+        deadline = time.monotonic() + _RESUMING_S
+        while self._look.is_busy and time.monotonic() < deadline:
+            self.poll()
+        self._reminder.last_words()
         deadline = time.monotonic() + _LAST_WORDS_S
         while self.vehicle.component and self.texts and (now := time.monotonic()) < deadline:
             self._send_text(now)
-            time.sleep(_POLL_S)
+            self.link.receive(_POLL_S)
         self.link.close()
 
     def _receive(self, message: Any, now: float, arrival: float) -> Telemetered | None:
-        vehicle, kind = self.vehicle, message.get_type()
-        if kind == "HEARTBEAT":
-            was_heard = vehicle.is_heard(now)
-            vehicle.on_heartbeat(message, now)
+        vehicle, was_heard = self.vehicle, self.vehicle.is_heard(now)
+        vehicle.on_message(message, now)
+        if message.get_type() == "HEARTBEAT":
             if vehicle.sent(message):
                 self.texts.on_autopilot(now)
                 if not was_heard:  # It may have rebooted, and forgotten the streams.
-                    self._due["streams"] = self._due["heartbeat"] = self._attitude_at = -math.inf
+                    self._due["heartbeat"] = -math.inf
+                    self._streams.start_again(now)
+                    self._parameters.read_again()
             elif message.type == mavlink.MAV_TYPE_GCS:
                 self.texts.on_station(now)
         if message.get_srcSystem() != vehicle.system:
             return None
-        if getattr(message, "target_component", 0) in (0, self._component):
-            self._look.on_message(message)
+        is_for_us = getattr(message, "target_component", 0) in (0, self._component)
+        self._look.on_message(message, now, is_for_us)
+        self._streams.on_message(message)
+        if is_for_us:
+            self._mission.on_message(message)
         if not vehicle.is_source_of(message):
             return None
-        if kind == "ATTITUDE" and self._due["streams"] > -math.inf:
-            self._attitude_at = now
-        if kind == "GLOBAL_POSITION_INT":
-            vehicle.speed = math.hypot(message.vx, message.vy, message.vz) / 100
-        return self._telemetry.read(message, arrival)
+        reading = self._telemetry.read(message, arrival)
+        # The parameters say whether the angles that the autopilot reports are a servo's.
+        is_early = isinstance(reading, GimbalAttitude) and not self._parameters.is_settled
+        return None if is_early and vehicle.sent(message) else reading
 
-    def _take(self, notice: Notice, now: float) -> None:
+    def _take(self, notice: Notice, is_from_aircraft: bool, now: float) -> None:
         self.texts.add_notice(notice)
         if not notice.properties.recorded and self._is_due("disk", _DISK_WARNING_EVERY_S, now):
             self.texts.add_warning("Inspection: alerts NOT saved, check the disk")
-        if self._settings.closer_look and self.may_command and notice.key not in self._looked_at:
-            self._consider_a_look(notice, now)
+        if self._settings.closer_look and self.may_command and is_from_aircraft:
+            self._looks.offer(notice, now)
 
-    def _consider_a_look(self, notice: Notice, now: float) -> None:
-        place, fix, about = notice.place, self._telemetry.last_fix, notice.properties
-        if not (place and fix and about.first_seen and about.status == "active"):
-            return
-        moments = (about.first_seen.timestamp() - self._telemetry.to_utc_s, fix.stamp)
-        is_fresh = all(abs(self._clock() - moment) <= _LOOK_WITHIN_S for moment in moments)
-        # Alerts from before our start come again, latched, and may have had their look.
-        is_fresh &= self._clock() - moments[0] < now - self._started
-        is_near = horizontal_distance(place, fix.place) <= _LOOK_WITHIN_M
-        if is_fresh and is_near and math.isfinite(place.height):
-            above_sea = place._replace(height=place.height - self._telemetry.sea_level_m)
-            if self._look.start(notice.id, above_sea, now):
-                self._looked_at.add(notice.key)
+    def _refuse(self, name: str, refusal: Refusal) -> None:
+        self.texts.add_warning(refusal.text_for(name), mavlink.MAV_SEVERITY_WARNING)
 
     def _transmit(self, now: float) -> None:
         # A udpout peer, and PX4 on USB, stay silent until they hear from us.
@@ -129,12 +171,18 @@ class Bridge:
             self._send(mavlink.MAVLink_heartbeat_message(*kinds, 0, 0, mavlink.MAV_STATE_ACTIVE, 3))
         if not self.vehicle.is_heard(now):
             return
-        lacks_streams = now - self._attitude_at > _ASK_AGAIN_S and not self.is_replay
-        if lacks_streams and self._is_due("streams", _ASK_AGAIN_S, now):
-            for message_id, rate_hz in STREAMS.items():
-                command = mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
-                self._send(self.vehicle.command(command, message_id, 1e6 / rate_hz))
+        if not self.is_replay:
+            for request in self._requests(now):
+                self._send(request)
         self._send_text(now)
+
+    def _requests(self, now: float) -> Iterator[Any]:
+        names = self._telemetry.gimbal.parameter_names
+        if self._settings.closer_look and (stack := stack_of(self.vehicle.heartbeat)):
+            names += stack.battery_parameters
+            yield from self._mission.due(now)
+        yield from self._parameters.due(names, now)
+        yield from self._streams.due(now)
 
     def _send_text(self, now: float) -> None:
         if text := self.texts.take(now):

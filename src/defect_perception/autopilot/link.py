@@ -1,6 +1,7 @@
 """A MAVLink connection that opens again by itself."""
 
 import contextlib
+import math
 import re
 import select
 import time
@@ -17,7 +18,8 @@ __all__ = ["Link", "mavlink"]
 _ADDRESS = re.compile(r"((udp|udpin|udpout|tcp|tcpin):)?[\w.-]+:(?P<port>\d+)|/dev/[^,]+(,\d+)?")
 _MAVROS_SERIAL = re.compile(r"/dev/tty\w+:\d+")
 _RETRY_S = 1.0
-_READ_BYTES = 4096
+_READ_BYTES, _MOST_READS = 4096, 100
+_NOISE_S = 2.5
 
 
 class Link:
@@ -34,25 +36,30 @@ class Link:
         self.problem = ""  # Why the connection cannot be opened.
         self._port: Any = None
         self._next_attempt = 0.0
+        self._message_at = self._noise_at = -math.inf
         self._codec = mavlink.MAVLink(self, srcComponent=component)
         self._codec.robust_parsing = True
 
+    @property
+    def hears_only_noise(self) -> bool:
+        """As at a wrong baud rate."""
+        since = time.monotonic() - _NOISE_S
+        return self._message_at < since < self._noise_at
+
     def receive(self, timeout_s: float) -> list[Any]:
-        """The sound messages that arrive within the time. Corrupt ones are dropped."""
+        """The sound messages that wait, or arrive within the time. Corrupt ones are dropped."""
         if not self._open():
             time.sleep(timeout_s)
             return []
+        messages: list[Any] = []
         try:
-            if not select.select([self._port.fd], [], [], timeout_s)[0]:
-                return []
-            data = self._port.recv(_READ_BYTES)
-            if data == b"" and isinstance(self._port, mavutil.mavtcpin):
-                _hung_up()
+            for turn in range(_MOST_READS):
+                if not select.select([self._port.fd], [], [], 0 if turn else timeout_s)[0]:
+                    break
+                messages += self._read()
         except OSError as error:
             self._fail(error)
-            return []
-        messages = self._codec.parse_buffer(data) if data else None
-        return [message for message in messages or () if message.get_type() != "BAD_DATA"]
+        return messages
 
     def send(self, system: int, message: Any) -> None:
         self._codec.srcSystem = system
@@ -71,6 +78,19 @@ class Link:
             with contextlib.suppress(OSError):
                 self._port.close()
         self._port = None
+
+    def _read(self) -> list[Any]:
+        data = self._port.recv(_READ_BYTES)
+        if data == b"" and isinstance(self._port, mavutil.mavtcpin):
+            _hung_up()
+        parsed = self._codec.parse_buffer(data) if data else None
+        # Noise often parses as a message that we do not know, whose checksum cannot be checked.
+        sound = [m for m in parsed or () if not m.get_type().startswith(("BAD_DATA", "UNKNOWN"))]
+        if sound:
+            self._message_at = time.monotonic()
+        elif data:
+            self._noise_at = time.monotonic()
+        return sound
 
     def _open(self) -> bool:
         if self._port is None and time.monotonic() >= self._next_attempt:

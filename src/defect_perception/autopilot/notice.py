@@ -29,6 +29,7 @@ class _Properties(BaseModel):
     severity: Severity = "serious"
     error_m: float | None = None
     inspection: str = ""
+    tower: str | None = None
     first_seen: datetime | None = None
     revision: int = 1
     status: Literal["active", "merged", "withdrawn"] = "active"

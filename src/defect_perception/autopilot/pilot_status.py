@@ -22,6 +22,7 @@ class _State(Enum):
     NOT_READY = "Inspection NOT READY"
     WARNING = "Inspection WARNING"
     STOPPED = "Inspection STOPPED"
+    ENDED = "Inspection ENDED"
 
 
 class PilotStatus:
@@ -45,17 +46,18 @@ class PilotStatus:
         return "perception is silent" if now - self._heard[1] > patience else ""
 
     def tick(self, heartbeat: Any, now: float) -> None:
-        (state, words), armed = self._state(now), bool(heartbeat) and is_armed(heartbeat)
+        armed = bool(heartbeat) and is_armed(heartbeat)
+        state, words = self._state(armed, now)
         if words != self._news[0]:
             self._news = words, now
         if armed and not self._was_armed:
             self._told = "", -math.inf
-        is_overdue = state != _State.READY and now - self._told[1] > _REPEAT_S
+        is_well = state in (_State.READY, _State.ENDED)
+        is_overdue = not is_well and now - self._told[1] > _REPEAT_S
         is_steady = now - self._news[1] >= _STEADY_S or state == _State.STOPPED
         if words and is_steady and (words != self._told[0] or is_overdue):
             self._told = words, now
-            is_ready = state == _State.READY
-            level = mavlink.MAV_SEVERITY_NOTICE if is_ready else mavlink.MAV_SEVERITY_ERROR
+            level = mavlink.MAV_SEVERITY_NOTICE if is_well else mavlink.MAV_SEVERITY_ERROR
             self._texts.add_warning(words, level, key="condition")
         self._tell_of_a_gap(armed and state == _State.STOPPED, now)
 
@@ -68,9 +70,11 @@ class PilotStatus:
             self._name_towers(n for n, left in poor.items() if left and n not in self._towers_told)
         self._was_armed, self._was_homeward = armed, homeward
 
-    def _state(self, now: float) -> tuple[_State | None, str]:
+    def _state(self, armed: bool, now: float) -> tuple[_State | None, str]:
         """With its words."""
         condition = self._heard[0] if self._heard else None
+        if condition and condition.has_ended and not armed:  # No stretch of the line is missed.
+            return _State.ENDED, _State.ENDED.value
         if silence := self.silence(now):
             condition = InspectionStatus(is_detecting=False, problem=silence)
         if condition is None:

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from defect_perception.arrays import Floats
+from defect_perception.autopilot.gimbal import Gimbal
 from defect_perception.autopilot.link import mavlink
+from defect_perception.autopilot.vehicle import Vehicle
 from defect_perception.clocks import BootClock
 from defect_perception.geometry import rotations
 from defect_perception.geometry.geodesy import Geodetic
@@ -15,34 +18,29 @@ from defect_perception.geometry.lens import FieldOfView
 from defect_perception.geometry.poses import BodyAttitude, Fix, GimbalAttitude, GpsTime, is_on_earth
 from defect_perception.geometry.readings import Telemetered
 
-# Message: the rate to ask for, in Hz.
-STREAMS = {
-    mavlink.MAVLINK_MSG_ID_ATTITUDE: 30,
-    mavlink.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS: 20,
-    mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: 10,
-    mavlink.MAVLINK_MSG_ID_GPS_RAW_INT: 2,
-    mavlink.MAVLINK_MSG_ID_SYSTEM_TIME: 1,
-    mavlink.MAVLINK_MSG_ID_CAMERA_FOV_STATUS: 5,
-}
-
 _NED_TO_ENU = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _FLU_TO_FRD = np.diag([1.0, -1, -1])
-_YAW_LOCK, _YAW_FROM_HEADING, _YAW_FROM_NORTH = 16, 32, 64
-_HEADING_FRESH_S = 0.3
 _MOST_GEOID_M = 110.0
 _LEAST_SIGMA_M, _MOST_SIGMA_M = 0.02, 1000.0
 
 
 class Telemetry:
-    def __init__(self, gimbal_yaw: str) -> None:
+    def __init__(
+        self,
+        gimbal_yaw: str,
+        vehicle: Vehicle | None = None,
+        gimbal_id: int = 0,
+        camera_id: int = 0,
+    ) -> None:
+        self._vehicle = vehicle or Vehicle(1)
+        self.gimbal = Gimbal(self._vehicle, gimbal_yaw, gimbal_id)
         self.last_fix: Fix | None = None
         self.sea_level_m = 0.0  # Above the ellipsoid, as the autopilot has it.
         self.to_utc_s = 0.0  # From our clock to the GPS's.
-        self._gimbal_yaw = gimbal_yaw
+        self._camera_id = camera_id
         self._clocks: dict[object, BootClock] = defaultdict(BootClock)
         self._gps: Any = None
-        self._camera: tuple[int, int] | None = None
-        self._heading = 0.0, -math.inf  # And when it arrived.
+        self._cameras: set[tuple[int, int]] = set()  # Component and device.
 
     def read(self, message: Any, arrival: float) -> Telemetered | None:
         kind = message.get_type()
@@ -54,16 +52,13 @@ class Telemetry:
         elif kind == "ATTITUDE":
             angles = np.degrees([message.roll, message.pitch, message.yaw])
             if np.isfinite(angles).all():
-                self._heading = message.yaw, arrival
-                body = rotations.from_aviation_angles(*angles)
-                return BodyAttitude(self._stamp(message, arrival), rotations.to_quaternion(body))
-        elif kind == "GIMBAL_DEVICE_ATTITUDE_STATUS":
-            return self._gimbal(message, arrival)
+                self.gimbal.on_body(body := rotations.from_roll_pitch_yaw(*angles), arrival)
+                return BodyAttitude(self._stamp(message, arrival), _flu_in_enu(body))
+        elif kind.startswith(("GIMBAL_DEVICE", "GIMBAL_MANAGER", "MOUNT")):
+            if (turn := self.gimbal.read(message, arrival)) is not None:
+                return GimbalAttitude(self._stamp(message, arrival), _flu_in_enu(turn))
         elif kind == "CAMERA_FOV_STATUS":
-            # Of a visible and a thermal camera, the first is the visible one.
-            camera = message.get_srcComponent(), getattr(message, "camera_device_id", 0)
-            self._camera = min(camera, self._camera or camera)
-            if camera == self._camera and 0 < message.hfov < 180:
+            if self._is_of_our_camera(message) and 0 < message.hfov < 180:
                 return FieldOfView(self._stamp(message, arrival), math.radians(message.hfov))
         # Without a fix, the autopilot may have its time from a station or from our own clock.
         elif kind == "SYSTEM_TIME" and message.time_unix_usec and self.last_fix:
@@ -96,26 +91,16 @@ class Telemetry:
             sigma_m = max(gps.h_acc / 1000, _LEAST_SIGMA_M), max(gps.v_acc / 1000, _LEAST_SIGMA_M)
         return Fix(stamp, above_sea._replace(height=above_sea.height + self.sea_level_m), sigma_m)
 
-    def _gimbal(self, message: Any, arrival: float) -> GimbalAttitude | None:
-        """Always in the earth's frame, whichever the gimbal reports in."""
-        w, x, y, z = message.q
-        yaw_from = _yaw_reference(message.flags) if self._gimbal_yaw == "auto" else self._gimbal_yaw
-        if yaw_from is None or not abs(w * w + x * x + y * y + z * z - 1) < 0.1:
-            return None
-        frd_to_ned = rotations.from_quaternion(np.array([x, y, z, w]))
-        if yaw_from == "heading":
-            heading, heard_at = self._heading
-            if arrival - heard_at > _HEADING_FRESH_S:
-                return None
-            frd_to_ned = rotations.from_roll_pitch_yaw(0, 0, math.degrees(heading)) @ frd_to_ned
-        camera = rotations.to_quaternion(_NED_TO_ENU @ frd_to_ned @ _FLU_TO_FRD)
-        return GimbalAttitude(self._stamp(message, arrival), camera)
+    def _is_of_our_camera(self, message: Any) -> bool:
+        vehicle = self._vehicle
+        if vehicle.is_ardupilot and vehicle.sent(message):  # That is CAM1_HFOV, at any zoom.
+            return False
+        camera = message.get_srcComponent(), getattr(message, "camera_device_id", 0)
+        self._cameras.add(camera)
+        # Of a visible and a thermal camera, the first is the visible one.
+        component = self._camera_id or min({c for c, _ in self._cameras} | vehicle.cameras)
+        return bool(camera == min((c for c in self._cameras if c[0] == component), default=None))
 
 
-def _yaw_reference(flags: int) -> str | None:
-    """The frame bits decide. Only without them does the lock bit; both at once are invalid."""
-    return {
-        0: "north" if flags & _YAW_LOCK else "heading",
-        _YAW_FROM_HEADING: "heading",
-        _YAW_FROM_NORTH: "north",
-    }.get(flags & (_YAW_FROM_HEADING | _YAW_FROM_NORTH))
+def _flu_in_enu(frd_to_ned: Floats) -> Floats:
+    return rotations.to_quaternion(_NED_TO_ENU @ frd_to_ned @ _FLU_TO_FRD)

@@ -66,6 +66,12 @@ class TextQueue:
         """About the inspection itself. It leads its level, and replaces one with the same key."""
         self._add(key or words, level, words, ahead=True)
 
+    def withdraw(self, key: Hashable) -> None:
+        """For a warning that would now mislead."""
+        self._waiting.pop(key, None)
+        for peer in (self._autopilot, self._station):
+            peer.unconfirmed.discard(key)
+
     def on_autopilot(self, now: float) -> None:
         """STATUSTEXT has no receipt. So when a peer returns, what it may have missed goes again."""
         if not self._autopilot.is_known:

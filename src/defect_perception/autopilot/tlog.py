@@ -23,7 +23,8 @@ def read_tlog(
 ) -> Iterator[Telemetered]:
     """Of the first aircraft in it. Each packet follows its time of arrival, in microseconds."""
     data, at = read_bytes(path, _MOST_MB), _STAMP_BYTES
-    codec, vehicle, telemetry = mavlink.MAVLink(None), Vehicle(0), Telemetry("auto")
+    codec, vehicle = mavlink.MAVLink(None), Vehicle(0)
+    telemetry = Telemetry("auto", vehicle)
     last_sound = 0
     while match := _BEFORE_A_PACKET.search(data, at - _STAMP_BYTES):
         marker = data[at := match.end()]
@@ -40,9 +41,8 @@ def read_tlog(
         _report_junk(last_sound, at, on_damage)
         arrival = int.from_bytes(data[at - _STAMP_BYTES : at], "big") * 1e-6
         at = last_sound = end + _STAMP_BYTES
-        if message.get_type() == "HEARTBEAT":
-            vehicle.on_heartbeat(message, arrival)
-        elif vehicle.is_source_of(message) and (reading := telemetry.read(message, arrival)):
+        vehicle.on_message(message, arrival)
+        if vehicle.is_source_of(message) and (reading := telemetry.read(message, arrival)):
             yield reading
     _report_junk(last_sound, len(data), on_damage)
 
