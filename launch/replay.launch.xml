@@ -19,11 +19,10 @@
   </include>
 
   <let name="profile" value="$(find-pkg-share defect_perception)/config/fastdds.xml"/>
-  <let name="profile" value="$(find-pkg-share defect_perception)/config/fastdds_local.xml"
-       if="$(eval &quot;'$(env ROS_LOCALHOST_ONLY 0)' == '1'&quot;)"/>
   <executable output="screen"
               cmd="ros2 bag play $(var bag) --rate $(var rate) --delay $(var delay) --clock 100">
     <env name="FASTRTPS_DEFAULT_PROFILES_FILE"
          value="$(env FASTRTPS_DEFAULT_PROFILES_FILE $(var profile))"/>
+    <env name="ROS_AUTOMATIC_DISCOVERY_RANGE" value="SYSTEM_DEFAULT"/>
   </executable>
 </launch>

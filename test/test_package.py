@@ -1,6 +1,5 @@
 """The package's files agree with its code."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -55,7 +54,7 @@ def test_a_launch_file_names_only_what_exists(path):
     assert set(re.findall(r"\$\(var (\w+)\)", text)) <= declared
     for file in re.findall(r"find-pkg-share defect_perception\)/([\w./]+)", text):
         assert (ROOT / file).is_file()
-    for node in launch.findall("node[@pkg='defect_perception']"):
+    for node in launch.findall(".//node[@pkg='defect_perception']"):
         assert (ROOT / "scripts" / node.get("exec")).is_file()
 
 
@@ -158,29 +157,14 @@ def test_severities_add_to_the_defaults_however_they_are_typed(given):
     assert list(levels) == ["serious", "minor", "critical"]
 
 
-CONFINED = """
-import os, numpy, std_msgs.msg
-from defect_perception.nodes.messages import image_message
-from defect_perception.nodes.trials.harness import local_harness
-from flying import answer_to
-with local_harness() as harness:
-    harness.start_perception({"record_dir": "."})
-    answer_to(harness, image_message(numpy.zeros((1080, 1920, 3), "u1"), std_msgs.msg.Header()))
-    print(open(os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"]).read())
-"""
-
-
-@pytest.mark.slow
-def test_a_confined_process_gets_large_frames_by_a_profile_without_udp(tmp_path):
-    environment = os.environ | {
-        "ROS_LOCALHOST_ONLY": "1",
-        "PYTHONPATH": f"{ROOT / 'test'}:{os.environ.get('PYTHONPATH', '')}",
-        "FASTRTPS_DEFAULT_PROFILES_FILE": str(ROOT / "config/fastdds.xml"),
-        "FASTDDS_DEFAULT_PROFILES_FILE": "",
-    }
-    command = [sys.executable, "-c", CONFINED]
-    profile = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
-    assert re.findall("<type>(.*)</type>", profile) == ["SHM"]
+@pytest.mark.parametrize("node", ["perception", "mavlink"])
+def test_the_launch_file_gives_a_node_no_url_or_ground_station_unasked(node):
+    launch = ElementTree.parse(ROOT / "launch/onboard.launch.xml")
+    defaults = {each.get("name"): each.get("default") for each in launch.findall("arg")}
+    assert defaults["url"] == defaults["ground_station"] == ""
+    for each in launch.iterfind(f".//node[@exec='{node}']"):
+        assert each.find("env[@name='ROS_STATIC_PEERS']") is not None
+        assert each.find("param[@name='url']") is None or each.get("if") == "$(var has_url)"
 
 
 @pytest.mark.parametrize("is_general_first", [True, False])

@@ -230,6 +230,20 @@ def test_doctor_says_what_to_do_when_nothing_runs(harness, tmp_path):
     assert "no frame arrives" in result.stdout and "cannot write" in result.stdout
 
 
+def test_doctor_does_not_blame_the_cable_when_only_perception_is_missing(harness, start, piloted):
+    node = start()
+    piloted.until_told("Inspection")
+    node.kill()
+    harness.stop(node)
+    piloted.until_said("connected to system 42", node="mavlink")
+    doctor = ["defect-perception", "doctor", "--namespace", harness.namespace, "--seconds", "2"]
+    piloted.until_said("perception", 30, "mavlink")
+    with psutil.Popen([*doctor, "--depth", "off"], stdout=-1, text=True) as checking:
+        piloted.until(lambda: checking.poll() is not None, 60)
+        said = checking.stdout.read()
+    assert "perception node: not running" in said and "cable" not in said
+
+
 def test_inference_that_throws_resumes_and_one_that_hangs_ends_the_process(
     harness, start, tmp_path
 ):

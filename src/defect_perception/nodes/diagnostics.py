@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+AUTOPILOT_KEY, STATION_KEY = "autopilot", "station"  # What the mavlink node hears.
+
 
 def values_from(message: DiagnosticArray, namespace: str) -> dict[str, str]:
     """Of the nodes of one aircraft."""

@@ -18,6 +18,9 @@ from defect_perception.errors import InputError, UserError
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.lens import FieldOfView, Lens
 from defect_perception.geometry.poses import GpsTime, PoseHistory
+from defect_perception.nodes.diagnostics import AUTOPILOT_KEY, STATION_KEY
+from defect_perception.nodes.network import REACH_KEY
+from defect_perception.nodes.network_checks import check_privacy, check_reach, check_shared_memory
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
 from defect_perception.obstacles import Obstacle
@@ -29,6 +32,8 @@ from defect_perception.sources.messages import READINGS, frame_from, stamp_of
 _QOS = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 _DISCOVERY_S, _MOST_AGE_S = 1.5, 1.0
 _TYPES = IMAGE_TYPES | READING_TYPES
+_START_IT = "start onboard.launch.xml, and give its --namespace"
+_LOOK_IT_UP = "docs/troubleshooting.md explains each message"
 
 
 def check_topics(settings: NodeSettings, namespace: str, seconds: float) -> list[Check]:
@@ -72,8 +77,9 @@ class _Listener:
         if self._frame:
             yield from self._geometry()
         yield self._clocks()
-        yield self._node_check(NODE_NAME, "docs/troubleshooting.md explains each message")
-        yield self._node_check("mavlink", "check its url, the cable, and the autopilot's port")
+        yield self._perception()
+        yield self._mavlink()
+        yield from self._network(topics)
 
     def _topics(self) -> dict[str, str]:
         """Those of the running node, however they were remapped; or else the plain names."""
@@ -117,7 +123,7 @@ class _Listener:
                     "camera", "FAULT", "no frames of the stream", "see the perception node"
                 )
             if offers:
-                advice = "give the driver config/fastdds.xml, or use its compressed topic"
+                advice = "start the driver with camera_driver:=, or use its compressed topic"
                 return Check("camera", "FAULT", "it has a publisher, but no frame arrives", advice)
             advice = "start the driver, or give the launch file its topic as image:="
             return Check("camera", "FAULT", f"nothing publishes {' or '.join(names)}", advice)
@@ -164,25 +170,43 @@ class _Listener:
         dated = "; records go by the GPS" if abs(error_s) > CLOCK_ERROR_S else ""
         return Check("clocks", "ok", f"this computer is {error_s:+.1f} s from GPS time{dated}")
 
-    def _node_check(self, name: str, advice: str) -> Check:
+    def _status_of(self, name: str) -> tuple[DiagnosticStatus | None, dict[str, str]]:
         status = self._statuses.get(f"{self._node.get_namespace().rstrip('/')}/{name}")
+        return status, {each.key: each.value for each in status.values} if status else {}
+
+    def _perception(self) -> Check:
+        subject, (status, _) = f"{NODE_NAME} node", self._status_of(NODE_NAME)
         if status is None:
-            return Check(
-                f"{name} node",
-                "FAULT",
-                "not running",
-                "start onboard.launch.xml, and give its --namespace",
-            )
-        if (
-            any((x.key, x.value) == ("station", "False") for x in status.values)
-            and status.level == DiagnosticStatus.OK
-        ):
-            found = f"{status.message}, but no ground station is heard through it"
-            return Check(
-                f"{name} node",
-                "warning",
-                found,
-                "start one; on PX4, set MAV_n_FORWARD on both links",
-            )
-        is_well = status.level == DiagnosticStatus.OK
-        return Check(f"{name} node", "ok" if is_well else "FAULT", status.message, advice)
+            return Check(subject, "FAULT", "not running", _START_IT)
+        is_well, advice = status.level == DiagnosticStatus.OK, _LOOK_IT_UP
+        return Check(subject, "ok" if is_well else "FAULT", status.message, advice)
+
+    def _mavlink(self) -> Check:
+        """By its link alone. It also reports a silent perception node, which has its own check."""
+        subject, (status, values) = "mavlink node", self._status_of("mavlink")
+        if status is None:
+            return Check(subject, "FAULT", "not running", _START_IT)
+        if not (connected := values.get(AUTOPILOT_KEY)):
+            advice = "check its url and baud rate, the cable, and the autopilot's port"
+            return Check(subject, "FAULT", status.message, advice)
+        if status.level == DiagnosticStatus.WARN:
+            return Check(subject, "warning", status.message, _LOOK_IT_UP)
+        if values.get(STATION_KEY) == "False":
+            found = f"{connected}, but no ground station is heard through it"
+            advice = "start one; on PX4, set MAV_n_FORWARD on both links"
+            return Check(subject, "warning", found, advice)
+        return Check(subject, "ok", connected)
+
+    def _network(self, topics: dict[str, str]) -> Iterator[Check]:
+        node, names = self._node, [topics[role] for role in IMAGE_TYPES]
+        if "fastrtps" in rclpy.get_rmw_implementation_identifier():
+            senders = (x for name in names for x in node.get_publishers_info_by_topic(name))
+            receivers = (x for name in names for x in node.get_subscriptions_info_by_topic(name))
+            if check := check_shared_memory(
+                (bytes(x.endpoint_gid) for x in senders),
+                (bytes(x.endpoint_gid) for x in receivers if x.node_name == NODE_NAME),
+            ):
+                yield check
+        if REACH_KEY in (values := self._status_of("mavlink")[1] | self._status_of(NODE_NAME)[1]):
+            yield check_reach(values)
+        yield check_privacy(node.context.get_domain_id())

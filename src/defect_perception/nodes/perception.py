@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rclpy.node import Node
+from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from defect_perception.detections import Detections
@@ -22,18 +22,19 @@ from defect_perception.nodes.camera import Arrival, CameraInput
 from defect_perception.nodes.depth import DepthPublisher
 from defect_perception.nodes.diagnostics import Diagnostics
 from defect_perception.nodes.markers import MarkerPublisher
+from defect_perception.nodes.network import Network
 from defect_perception.nodes.outputs import Outputs
 from defect_perception.nodes.overlay import OverlayPublisher
 from defect_perception.nodes.parameters import declare_settings
 from defect_perception.nodes.perception_status import condition_of, figures, verdict
-from defect_perception.nodes.runtime import StartAnew, run_node, steady_timer
+from defect_perception.nodes.runtime import InspectionNode, StartAnew, run_node, steady_timer
 from defect_perception.nodes.starting import starting
-from defect_perception.nodes.topics import READING_TYPES
+from defect_perception.nodes.topics import IMAGE_TYPES, READING_TYPES
 from defect_perception.pictures import DecodedOnce
 from defect_perception.pipeline.health import Health
 from defect_perception.pipeline.idle import IdleDetector
 from defect_perception.pipeline.pipeline import Pipeline
-from defect_perception.pipeline.status import CONDITION_KEY
+from defect_perception.pipeline.status import CONDITION_KEY, InspectionStatus
 from defect_perception.records.async_recorder import LIVE, REPLAY, AsyncRecorder
 from defect_perception.reports.exports import write_all_exports
 from defect_perception.settings import NODE_NAME, NodeSettings
@@ -43,9 +44,9 @@ _READING_QOS = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _GIVE_UP_AFTER_S, _LEAST_REST_S = 8.0, 600.0
 
 
-class PerceptionNode(Node):
-    def __init__(self) -> None:
-        super().__init__(NODE_NAME)
+class PerceptionNode(InspectionNode):
+    def __init__(self, network: Network) -> None:
+        super().__init__(NODE_NAME, network)
         self._diagnostics, log = Diagnostics(self), self.get_logger()
         with starting(self._diagnostics) as hear:
 
@@ -54,6 +55,8 @@ class PerceptionNode(Node):
                 hear(text)
 
             settings = declare_settings(self, NodeSettings)
+            for topic in () if settings.stream else IMAGE_TYPES:
+                settings = settings.for_camera_topic(self.resolve_topic_name(topic))
             self._pipeline = pipeline = Pipeline(settings, tell, live=True)
         models = pipeline.models
         self._diagnostics.hardware = models.main.backend.description
@@ -87,11 +90,21 @@ class PerceptionNode(Node):
         self._worker = threading.Thread(target=self._work, daemon=True)
         self._worker.start()
 
+    def hand_over(self) -> None:
+        """Leaves the record unfinished, as a crash does, so that the inspection is resumed."""
+        self._stop_working()
+        self._recorder.flush()
+        self._overlay.close()
+        if self._depth:
+            self._depth.close()
+        super().destroy_node()
+
     def destroy_node(self) -> None:
-        self._camera.close()
-        while self._worker.is_alive():
-            self._worker.join(0.2)
-            self._end_if_beyond_help()
+        ended = InspectionStatus(is_detecting=False, has_ended=True, problem="perception was ended")
+        self._diagnostics.publish(
+            DiagnosticStatus.WARN, "ending", {CONDITION_KEY: ended.model_dump_json()}
+        )
+        self._stop_working()
         # First, as a busy machine starves the next two.
         disk_hangs = not self._recorder.finish(self._health.failed)
         self._overlay.close()
@@ -106,6 +119,12 @@ class PerceptionNode(Node):
             os._exit(1)
         self._pipeline.models.close()
         super().destroy_node()
+
+    def _stop_working(self) -> None:
+        self._camera.close()
+        while self._worker.is_alive():
+            self._worker.join(0.2)
+            self._end_if_beyond_help()
 
     def _on_reading(self, read: Callable[[Any], Any], message: Any) -> None:
         self._pipeline.add_reading(read(message))
@@ -160,7 +179,7 @@ class PerceptionNode(Node):
         found = verdict(self._camera, health, pipeline.snapshot(), self._recorder.fault, depth)
         values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
-        values["record"] = str(self._recorder.folder)
+        values |= {"record": str(self._recorder.folder), **self.network.figures}
         values[CONDITION_KEY] = condition_of(found, pipeline.towers_seen_poorly()).model_dump_json()
         self._diagnostics.publish(found.level, found.text, values)
         self._end_if_beyond_help()

@@ -16,6 +16,7 @@ from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
 
 from defect_perception.errors import UserError
+from defect_perception.nodes.network import without_other_hosts
 from defect_perception.nodes.runtime import ros_context
 from defect_perception.nodes.topics import ALERTS_QOS, IMAGE_TYPES, READING_TYPES
 
@@ -121,9 +122,8 @@ class Harness:
 @contextmanager
 def local_harness() -> Iterator[Harness]:
     """Starts ROS, confined to this machine, with one harness."""
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    if os.environ.get("ROS_DISTRO") == "humble":  # Later ones warn of it.
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    for name in os.environ.keys() - without_other_hosts(os.environ).keys():
+        del os.environ[name]
     with ros_context([]):
         harness = Harness()
         try:
