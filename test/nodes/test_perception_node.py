@@ -261,9 +261,11 @@ def test_a_replayed_bag_is_alerted_where_the_truth_is(harness, start, simulated)
 
 
 def test_the_demo_shows_alerts_texts_and_the_report(tmp_path):
-    result = run("demo", "--towers", 1, "--out", tmp_path)
+    result = run("demo", "--towers", 2, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     assert "pilot sees: D1 " in result.stdout and "m from the truth" in result.stdout
+    assert "Inspection READY" in result.stdout and "Inspection ENDED" in result.stdout
+    assert "STOPPED" not in result.stdout, result.stdout
     (report,) = tmp_path.rglob("report.html")
     assert result.stdout.endswith(f"report: {report}\n")
 

@@ -24,7 +24,7 @@ from defect_perception.sources.source import Skipped, Source
 if TYPE_CHECKING:
     from defect_perception.nodes.trials.harness import Harness
 
-_QUIET_S = 1.5  # The pilot's texts have ended when none has come for this long.
+_QUIET_S = 2.5  # The pilot's texts have ended when none has come for this long.
 
 
 @with_settings(InspectSettings, only=[*INFERENCE_SETTINGS, "photo_yaw"])
@@ -94,7 +94,6 @@ def _fly(harness: "Harness", parameters: dict[str, Any], folder: Path) -> None:
                 results.print(f"pilot sees: {message.text}")
         return time.monotonic() - last_text_at > _QUIET_S
 
-    note("the simulated camera runs only beside each tower, so the pilot may hear of its pauses")
     harness.start("mavlink", {"url": f"udpin:{address}", "use_sim_time": True})
     node = harness.start_perception(parameters | {"use_sim_time": True})
     for _ in play_bag(harness, folder / BAG_FOLDER):
