@@ -80,8 +80,8 @@ def telemetry_of(autopilot, parameters=(), **ids):
     return Telemetry("auto", vehicle, **ids), vehicle
 
 
-def gimbal_status(component, flags, pitch=0, yaw=0, device=0):
-    x, y, z, w = Rotation.from_euler("ZY", [yaw, pitch], degrees=True).as_quat()
+def gimbal_status(component, flags, pitch=0, yaw=0, device=0, roll=0):
+    x, y, z, w = Rotation.from_euler("ZYX", [yaw, pitch, roll], degrees=True).as_quat()
     fields = 0, 0, 0, flags, [w, x, y, z], 0, 0, 0, 0, 0, 0, device
     return sent_by(component, mavlink.MAVLink_gimbal_device_attitude_status_message(*fields))
 
@@ -112,7 +112,7 @@ def test_a_servo_gimbals_command_is_recovered_while_the_aircraft_leans(lock, yaw
     """ArduCopter's report for a pitch of -30° and a yaw of 20°, when flying sideways."""
     telemetry, _ = telemetry_of(ARDUPILOT, {"MNT1_TYPE": 1})
     telemetry.read(attitude(roll=-29, yaw=90), 1)
-    telemetry.read(gimbal_status(1, 4 | 8 | 32 | lock, pitch=-39.9, yaw=20), 1)
+    telemetry.read(gimbal_status(1, 4 | 8 | 32 | lock, pitch=-39.9, yaw=20, roll=27.3), 1)
     assert telemetry.gimbal.angles.command == pytest.approx((-30, yaw, lock), abs=0.1)
 
 

@@ -16,6 +16,7 @@ _STOWED = mavlink.GIMBAL_DEVICE_FLAGS_RETRACT | mavlink.GIMBAL_DEVICE_FLAGS_NEUT
 _ARDUPILOT_MOUNTS, _ARDUPILOT_SERVOS = ("MNT1_TYPE", "MNT2_TYPE"), 1
 _PX4_INPUT, _PX4_STABILISING, _PX4_ALL_AXES = "MNT_MODE_IN", "MNT_DO_STAB", 1
 _BODY_FRESH_S = 0.3
+_STEEP = math.cos(math.radians(85))
 
 
 class Reference(Enum):
@@ -92,13 +93,13 @@ class Gimbal:
         return turn
 
     def _command(self, own: Floats, reference: Reference, flags: int) -> tuple[float, float, int]:
-        (pitch, yaw), body = _pitch_and_yaw(own), self._body[0]
+        body = self._body[0]
+        (pitch, yaw), (lean, heading) = _pitch_and_yaw(own), _pitch_and_yaw(body)
         if reference == Reference.BODY:
             # The autopilot levels servos by subtracting its lean, which is rough. We undo that.
-            roll, lean = math.atan2(body[2, 1], body[2, 2]), math.radians(_pitch_and_yaw(body)[0])
+            roll = math.degrees(math.atan2(body[2, 1], body[2, 2]))
             pan = math.radians(yaw) if self._vehicle.is_ardupilot else 0.0
-            pitch += math.degrees(lean * math.cos(pan) - roll * math.sin(pan))
-        heading = math.degrees(math.atan2(body[1, 0], body[0, 0]))
+            pitch += lean * math.cos(pan) - roll * math.sin(pan)
         yaw += heading * (bool(flags & _YAW_LOCK) - (reference == Reference.NORTH))
         return pitch, wrapped(yaw), flags
 
@@ -124,7 +125,8 @@ def wrapped(degrees: float) -> float:
 
 
 def _pitch_and_yaw(frd_to_ned: Floats) -> tuple[float, float]:
-    """The yaw is that of the right-hand axis, which stays level when the camera looks down."""
+    """A camera that looks straight down shows its yaw only by its right-hand axis."""
     (north, east, down), right = frd_to_ned.T[:2].tolist()
-    pitch, yaw = math.atan2(-down, math.hypot(north, east)), math.atan2(-right[0], right[1])
-    return math.degrees(pitch), math.degrees(yaw)
+    level = math.hypot(north, east)
+    yaw = math.atan2(east, north) if level > _STEEP else math.atan2(-right[0], right[1])
+    return math.degrees(math.atan2(-down, level)), math.degrees(yaw)
