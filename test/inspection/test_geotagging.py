@@ -103,7 +103,7 @@ def test_an_alert_has_the_documented_form():
     )
     assert (about["method"], about["views"], about["score"]) == ("triangulated", 48, 0.8)
     assert about["first_seen"] == "2027-01-15T08:00:00.100Z"
-    assert 0.1 < about["error_m"] < 1.0 and 0.1 < about["error_up_m"] < 0.7
+    assert 0.1 < about["error_m"] < 1.2 and 0.1 < about["error_up_m"] < 0.7
 
 
 @pytest.mark.parametrize(("sigma", "drift"), [(0.03, (0.03, 0, 0)), (1.5, (1.0, -0.8, 2.0))])

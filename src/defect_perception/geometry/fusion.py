@@ -25,7 +25,8 @@ def fuse(estimates: Sequence[Estimate], heading: HeadingBias) -> Located:
         covariance = estimate.covariance + estimate.gps_covariance
         turned = np.outer(estimate.per_heading, estimate.per_heading)
         covariance += heading.variance_for(estimate) * turned
-        covariance += np.outer(estimate.per_delay, estimate.per_delay)
+        delayed = _per_delay(estimate, heading)
+        covariance += np.outer(delayed, delayed)
         share = 1 / covariance.trace()
         weighted = share * np.linalg.inv(covariance)
         information += weighted
@@ -39,13 +40,17 @@ def corrected(estimate: Estimate, heading: HeadingBias) -> Floats:
     return estimate.position + estimate.per_heading * heading.value
 
 
+def _per_delay(estimate: Estimate, heading: HeadingBias) -> Floats:
+    return estimate.per_delay + estimate.per_heading * heading.per_delay
+
+
 def separation(first: Estimate, second: Estimate, heading: HeadingBias) -> float:
     """The squared Mahalanobis distance, leaving out the errors that moved both alike."""
     drifted = 1 - math.exp(-((abs(first.time - second.time) / _GPS_MEMORY_S) ** 2))
     turned = first.per_heading - second.per_heading
     covariance = first.covariance + second.covariance + heading.variance * np.outer(turned, turned)
     covariance += drifted * (first.gps_covariance + second.gps_covariance)
-    delayed = first.per_delay - second.per_delay
+    delayed = _per_delay(first, heading) - _per_delay(second, heading)
     covariance += np.outer(delayed, delayed)
     apart = corrected(first, heading) - corrected(second, heading)
     return float(apart @ np.linalg.solve(covariance, apart))

@@ -17,11 +17,12 @@ _LEAST_VARIANCE = math.radians(0.25) ** 2
 class HeadingBias:
     def __init__(self, prior_deg: float) -> None:
         self._prior_variance = math.radians(prior_deg) ** 2
-        self._evidence: dict[int, tuple[float, float]] = {}
+        self._evidence: dict[int, tuple[float, float, float]] = {}
         self._misfits: dict[int, float] = {}  # Of the points whose rays could tell: 0 if none.
         self.misfit = 0.0  # Radians that most points miss by, where no compass would.
         self.value = 0.0  # Radians to add to the reported yaw.
         self.variance = self._prior_variance
+        self.per_delay = 0.0  # What one sigma of an unmeasured delay has added to `value`.
 
     def forget(self) -> None:
         """For a bag that loops: the same rays again are no new evidence."""
@@ -41,12 +42,14 @@ class HeadingBias:
         if is_off or own_variance < self._prior_variance:
             self._misfits[track_id] = abs(estimate.heading) if is_off else 0.0
         information = 1 / (own_variance + 1 / _MOST_FROM_ONE_POINT)
-        self._evidence[track_id] = 0.0 if is_off else information, estimate.heading
+        weight = 0.0 if is_off else information
+        self._evidence[track_id] = weight, estimate.heading, estimate.heading_per_delay
         if len(self._evidence) > REMEMBERED_POINTS:
             del self._evidence[oldest := next(iter(self._evidence))]
             self._misfits.pop(oldest, None)
-        total = 1 / self._prior_variance + sum(weight for weight, _ in self._evidence.values())
-        self.value = sum(weight * value for weight, value in self._evidence.values()) / total
+        total = 1 / self._prior_variance + sum(weight for weight, *_ in self._evidence.values())
+        self.value = sum(weight * value for weight, value, _ in self._evidence.values()) / total
+        self.per_delay = sum(weight * x for weight, _, x in self._evidence.values()) / total
         # One point that is off has moved, or its track is wrong. If most are, the mount is.
         self.misfit = median_high([0.0, *self._misfits.values()]) if len(self._misfits) > 1 else 0.0
         self.variance = min(self._prior_variance, 1 / total + _LEAST_VARIANCE) + self.misfit**2

@@ -25,7 +25,7 @@ _NEAR_ENOUGH_S = 0.05
 # What interpolation may miss in a gap between samples.
 _ACCELERATION = 1.0  # m/s²
 _TURN_ACCELERATION = math.radians(20)  # per s²
-_USUAL_DELAY_S = 0.12  # 1 sigma, until it is measured: cameras stamp up to some 250 ms late.
+_USUAL_DELAY_S = 0.15  # 1 sigma, until it is measured: cameras stamp up to some 300 ms late.
 
 
 class Fix(NamedTuple):
@@ -231,13 +231,12 @@ class PoseHistory:
         pose = self.at(frame_stamp)
         if isinstance(pose, Obstacle) or self._settings.time_offset_s:
             return pose
-        for sigmas in (2, -2):  # The first frames have no poses before them.
-            other = self.at(frame_stamp - sigmas * _USUAL_DELAY_S)
-            if isinstance(other, CameraPose) and other.gps_epoch == pose.gps_epoch:
-                shift = WorldFrame(pose.place).position_of(other.place) + other.offset - pose.offset
-                turn = cv2.Rodrigues(other.rotation @ pose.rotation.T)[0].ravel()
-                return replace(pose, per_delay=np.array([shift, turn]) / sigmas)
-        return pose
+        earlier = self.at(frame_stamp - 2 * _USUAL_DELAY_S)
+        if isinstance(earlier, Obstacle) or earlier.gps_epoch != pose.gps_epoch:
+            return pose
+        shift = WorldFrame(pose.place).position_of(earlier.place) + earlier.offset - pose.offset
+        turn = cv2.Rodrigues(earlier.rotation @ pose.rotation.T)[0].ravel()
+        return replace(pose, per_delay=np.array([shift, turn]) / 2)
 
     def _needed(self) -> dict[str, _Series]:
         needed = {"fix": self._fixes}

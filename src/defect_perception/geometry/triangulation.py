@@ -73,6 +73,7 @@ class Estimate:
     method: str = TRIANGULATED
     # Metres for one sigma of an unmeasured delay. Not in `covariance`, as neighbours share it.
     per_delay: Floats = field(default_factory=lambda: np.zeros(3))
+    heading_per_delay: float = 0.0  # The bias of the heading that this delay passes for.
 
     @classmethod
     def known(cls, position: Floats, covariance: Floats, size_m: float, method: str) -> "Estimate":
@@ -129,7 +130,7 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     gps_spread = _gps_spread(seen.ups[-1], sigma, sigma_up)
     if (equations := _normal_equations(seen, meeting, gps_spread)) is None:
         return None
-    information, pull = equations
+    information, pull, pull_of_delay = equations
     # The heading is solved apart, because all points share it.
     covariance = np.linalg.inv(information[:_HEADING, :_HEADING])
     of_point = covariance[_POINT, _POINT] + _from_wander(seen, sigma, range_m)
@@ -142,6 +143,8 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
     if abs(heading) > _ODD_HEADING and _is_heading_far_off(seen, meeting):
         return None
 
+    delay_step = covariance @ pull_of_delay[:_HEADING]
+    delay_pull = pull_of_delay[_HEADING] - coupling @ delay_step
     lag = (seen.origins[-1] - seen.origins[0]) / max(np.ptp(seen.times), 0.1) * _TIMING_S
     floor = _floor(size_m) + np.outer(lag, lag)
     return Estimate(
@@ -154,7 +157,8 @@ def triangulate(views: Sequence[View]) -> Estimate | None:
         range_m=range_m,
         size_m=size_m,
         time=float(seen.times.mean()),
-        per_delay=_moved_by_delay(seen, meeting),
+        per_delay=delay_step[_POINT],
+        heading_per_delay=float(delay_pull / heading_information),
     )
 
 
@@ -229,13 +233,10 @@ def _is_heading_far_off(seen: _Rays, meeting: _Meeting) -> bool:
     return bool(misses[~is_near].min() < misses[is_near].min() / 2)
 
 
-def _moved_by_delay(seen: _Rays, meeting: _Meeting) -> Floats:
-    """The point follows each ray sideways, as far as they agree."""
-    shifts, turns = seen.per_delays[:, 0], seen.per_delays[:, 1]
-    moves = shifts + np.cross(turns, seen.rays) * meeting.ranges[:, None]
-    weights = meeting.trust / (meeting.sigmas * meeting.ranges) ** 2
-    across = _across(seen.rays) * weights[:, None, None]
-    return np.asarray(np.linalg.solve(across.sum(axis=0), np.einsum("nij,nj->i", across, moves)))
+def _filled_in(per_delays: Floats) -> Floats:
+    """The first frames have no poses before them to tell theirs by, and take the mean."""
+    is_known = per_delays.any(axis=(1, 2), keepdims=True)
+    return np.where(is_known, per_delays, per_delays.sum(axis=0) / max(is_known.sum(), 1))
 
 
 def _across(directions: Floats) -> Floats:
@@ -266,8 +267,11 @@ def _meet(seen: _Rays) -> _Meeting:
 
 def _normal_equations(
     seen: _Rays, meeting: _Meeting, gps_spread: Floats
-) -> tuple[Floats, Floats] | None:
-    """For the point's correction and the shared errors. None if even those cannot fit the rays."""
+) -> tuple[Floats, Floats, Floats] | None:
+    """For the point's correction and the shared errors. None if even those cannot fit the rays.
+
+    The second right-hand side is what one sigma of an unmeasured delay would add.
+    """
     elapsed = (seen.times - seen.times.mean())[:, None, None]
     span = float(np.ptp(seen.times))
     sideways = _across(meeting.directions) / meeting.ranges[:, None, None]
@@ -293,4 +297,8 @@ def _normal_equations(
     shared_sigmas = np.abs(fitted[_SHARED]).max()
     if unexplained > _OUTLIER_SIGMAS or shared_sigmas > _MOST_SHARED_SIGMAS:
         return None
-    return information / unexplained**2 + _PRIORS, pull / unexplained**2
+    shifts, turns = _filled_in(seen.per_delays).transpose(1, 0, 2)
+    delayed = np.einsum("nij,nj->ni", sideways, shifts) + np.einsum("nij,nj->ni", turning, turns)
+    pull_of_delay = -rows.T @ (delayed * whiten[:, None]).ravel()
+    weight = unexplained**-2
+    return information * weight + _PRIORS, pull * weight, pull_of_delay * weight
