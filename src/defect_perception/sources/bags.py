@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
@@ -63,7 +62,9 @@ def bag_source(path: Path, chosen: Mapping[str, str], with_frames: bool = True) 
             f"known; publish it as {READINGS['gimbal'][0]}, or give --camera-mount fixed"
         )
     contents = [f"a bag of {count} frames: {used}"]
-    return Source(bag.files, count, events, notes, _identity(bag, roles), contents, camera_topic=image)
+    return Source(
+        bag.files, count, events, notes, _identity(bag, roles), contents, camera_topic=image
+    )
 
 
 def _drivers_gimbal(filled: list[Topic], chosen: Mapping[str, str]) -> str | None:
