@@ -48,6 +48,7 @@ setup(
         "rosbags>=0.11",
         "scipy>=1.8",
         "shapely>=2",
+        "threadpoolctl>=3.1",
         "typer>=0.16",
         "zstandard>=0.19",
     ],

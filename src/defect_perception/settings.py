@@ -15,7 +15,7 @@ from defect_perception.files import read_yaml
 
 NODE_NAME = "perception"
 OFF = "off"
-_MAY_BE_OFF = ("depth", "crew_model", "zoom", "reader", "gpu_frame")
+_MAY_BE_OFF = ("depth", "crew_model", "zoom", "reader", "gpu_frame", "match_photos")
 _RECTIFIED_TOPIC = re.compile(r"[/_]rect(ified)?([/_]|$)")
 
 Severity = Literal["critical", "serious", "minor"]  # The worst first.
@@ -183,6 +183,9 @@ class InspectSettings(Settings):
         default="auto",
         description="What GimbalYawDegree in a DJI photo counts from. auto goes by the camera.",
     )
+    match_photos: Literal["on", "off"] = Field(
+        default="on", description="Refine the poses of photos by matching those near each other."
+    )
     clock_offset_s: float = Field(
         default=0.0,
         ge=-2e9,
@@ -277,7 +280,7 @@ SettingsT = TypeVar("SettingsT", bound=BaseModel)
 def parse_settings(kind: type[SettingsT], values: Mapping[str, Any]) -> SettingsT:
     # YAML, and so ROS, reads a bare off as false, and on as true.
     values = {n: OFF if v is False and n in _MAY_BE_OFF else v for n, v in values.items()}
-    values |= {"zoom": "on"} if values.get("zoom") is True else {}
+    values |= {name: "on" for name in ("zoom", "match_photos") if values.get(name) is True}
     for name, value in values.items():
         if name not in kind.model_fields:
             close = difflib.get_close_matches(str(name), kind.model_fields, n=1)

@@ -17,6 +17,7 @@ from defect_perception.errors import InputError, SettingError
 from defect_perception.frame import Frame
 from defect_perception.inference.detector import THRESHOLDS_ONLY
 from defect_perception.inspection.alert import summary
+from defect_perception.matching.matched_source import with_matched_poses
 from defect_perception.pipeline.pipeline import Analysis, Photo, Pipeline, VideoFrame
 from defect_perception.pipeline.worker_pool import WorkerPool
 from defect_perception.records.depth_maps import begin_depth, write_depth
@@ -84,6 +85,7 @@ def inspect(
     depth_faults: Counter[str] = Counter()
     try:
         with (out / DETECTIONS_FILE).open("w") as log, progress_bar() as bar:
+            source = with_matched_poses(source, path, out, settings, bar)
             steps = _inspect(source, workers, recorder, min_score, save_depth, depth_faults)
             for result in bar.track(steps, source.frame_count, description="Inspecting"):
                 if isinstance(result, Skipped) and result.is_thermal:

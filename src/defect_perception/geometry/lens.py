@@ -15,6 +15,7 @@ from defect_perception.obstacles import Obstacle, Reason
 _KEPT = 300
 _SAME_FRAME_S = 1e-3
 _UNZOOMED = 0.08  # A camera's own figure for its view is rougher than a calibration.
+_SAME_LENS = 0.15
 _ZOOMING = 0.04  # The change between two reports.
 _REPORT_HOLDS_S = 3.0
 
@@ -78,6 +79,19 @@ class Lens:
 def _differ(fields: list[FieldOfView]) -> bool:
     spreads = [math.tan(field.horizontal / 2) for field in fields]
     return max(spreads) > (1 + _ZOOMING) * min(spreads)
+
+
+def lens_of_photo(
+    tagged: Camera | None, calibrated: Camera | None, size: tuple[int, int]
+) -> Camera | Obstacle:
+    """A calibration replaces what the tags say, unless they show that it is for another lens."""
+    if not calibrated:
+        return tagged or Obstacle(Reason.NO_FOCAL_LENGTH)
+    own = Lens(calibrated).at(None, size)
+    if tagged and isinstance(own, Camera):
+        ratio = own.resized(size).matrix[0, 0] / tagged.matrix[0, 0]
+        return own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)
+    return own
 
 
 def _zoomed(camera: Camera, spread: float) -> Camera:

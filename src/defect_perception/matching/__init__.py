@@ -1,0 +1,1 @@
+"""Refines the poses of photos by matching their pictures."""
