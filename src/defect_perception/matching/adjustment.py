@@ -17,16 +17,20 @@ from defect_perception.matching.neighbours import Indices
 from defect_perception.matching.priors import Prior, heading_of
 from defect_perception.matching.tie_points import Sightings
 
-_LENS_SIGMAS = np.array([0.05, 0.05, 0.02])  # Of the focal length's share, and of k1 and k2.
+_LENS_SIGMAS = np.array([0.05, 0.03, 0.01])  # Of the focal length's share, and of k1 and k2.
+_SIGMA_PX = 1.0  # Five times what is usual, since neighbouring points err alike.
 _FIXED = 1e-4
 _LEAST_AHEAD = 1e-2
 _NEAREST_M = 1.0  # A weak prior, for points that have no parallax.
 # The errors of tags are much alike, so more photos than these do not average them away.
 _INDEPENDENT_POSITIONS, _INDEPENDENT_TILTS, _INDEPENDENT_HEADINGS = 8, 4, 1
 _TAG_OUTLIER_SIGMAS = 3.0
-_STAGES_PX = (30.0, 6.0, 1.5)  # The miss beyond which a sighting counts less and less.
-_MOST_MISS_PX = 3.0
-_MOST_STEPS, _CONVERGED = 20, 1e-3
+_COARSE_PX, _MIDDLE_PX, _FINE_PX = 8.0, 2.0, 0.7  # Beyond these, a sighting counts less and less.
+# Flat ground fits any focal length. With few photos, the few other points decide, and which of
+# those are taken for outliers depends on the start.
+_FEW_PHOTOS, _FOCAL_STARTS = 16, (0.0, 0.08, -0.08)
+_MOST_MISS_PX = 2.0
+_MOST_STEPS, _CONVERGED = 12, 1e-3
 
 
 class Bundle(NamedTuple):
@@ -54,9 +58,10 @@ def adjust(
 ) -> Adjusted | None:
     """None if no point fits."""
     problem = _Problem(priors, sightings)
-    bundle = problem.triangulated(rotations, positions)
-    for scale_px in _STAGES_PX:
-        bundle = problem.minimised(bundle, scale_px)
+    is_in_doubt = len(priors) <= _FEW_PHOTOS and not all(p.is_calibrated for p in priors)
+    starts = _FOCAL_STARTS if is_in_doubt else _FOCAL_STARTS[:1]
+    fits = [problem.fitted(rotations, positions, stretch) for stretch in starts]
+    bundle = min(fits, key=lambda each: problem.cost(each, _FINE_PX))
     misses, rays = problem.misses(bundle)
     # Noise may put a far point a little beyond the horizon, but not a near one behind the camera.
     is_ahead = (rays[:, 2] > 0) & (bundle.nearness[sightings.points] > -1e-3)
@@ -65,13 +70,13 @@ def adjust(
         return None
     problem = _Problem(priors, sightings)
     bundle = Bundle(*bundle[:3], *(each[kept] for each in bundle[3:]))
-    bundle = problem.minimised(bundle, _STAGES_PX[-1])
+    bundle = problem.minimised(bundle, _FINE_PX)
     misses, rays = problem.misses(bundle)
     return Adjusted(
         bundle,
         sightings,
         problem.lens_of,
-        np.linalg.inv(problem.equations(bundle, _STAGES_PX[-1]).reduced(0.0)[0]),
+        np.linalg.inv(problem.equations(bundle, _FINE_PX).reduced(0.0)[0]),
         lengths(misses),
         bundle.nearness[sightings.points] / rays[:, 2],
         problem.tag_misses(bundle)[0],
@@ -125,10 +130,17 @@ class _Problem:
         independent += [_INDEPENDENT_POSITIONS] * 3
         self._tag_weights = np.minimum(1, np.array(independent) / len(priors))
 
-    def triangulated(self, rotations: Floats, positions: Floats) -> Bundle:
+    def fitted(self, rotations: Floats, positions: Floats, stretch: float) -> Bundle:
+        bundle = self._triangulated(rotations, positions, stretch)
+        bundle = self.minimised(bundle, _COARSE_PX, hold_focal=True)
+        return self.minimised(self.minimised(bundle, _MIDDLE_PX), _FINE_PX)
+
+    def _triangulated(self, rotations: Floats, positions: Floats, stretch: float) -> Bundle:
         """Each point on the ray of its first sighting."""
         seen = self._seen
-        in_camera = np.column_stack([seen.seen_at, np.ones(len(seen.points))])
+        lenses = np.zeros_like(self._lens_sigmas)
+        lenses[:, 0] = stretch * self._lens_sigmas[:, 0] / _LENS_SIGMAS[0]
+        in_camera = np.column_stack([seen.seen_at, 1 + lenses[self.lens_of[seen.photos], 0]])
         rays = np.einsum("nij,nj->ni", rotations[seen.photos], in_camera)
         rays /= lengths(rays)[:, None]
         first = np.unique(seen.points, return_index=True)[1]
@@ -137,7 +149,6 @@ class _Problem:
         baseline = np.cross(rays, positions[seen.photos] - anchors[seen.points])
         nearness = np.bincount(seen.points, dots(parallax, baseline))
         nearness /= np.bincount(seen.points, dots(baseline, baseline)) + 0.1
-        lenses = np.zeros_like(self._lens_sigmas)
         return Bundle(rotations, positions, lenses, anchors, bearings, nearness.clip(0, 0.5))
 
     def misses(self, bundle: Bundle) -> tuple[Floats, Floats]:
@@ -163,19 +174,29 @@ class _Problem:
         misses[without, 0], slopes[without, 0, :3] = rights[:, 2], crossing(rights)[:, 2]
         return misses / self._sigmas, slopes / self._sigmas[:, :, None]
 
-    def minimised(self, bundle: Bundle, scale_px: float) -> Bundle:
-        cost, damping = self._cost(bundle, scale_px), 1e-6
-        equations = self.equations(bundle, scale_px)
+    def minimised(self, bundle: Bundle, scale_px: float, hold_focal: bool = False) -> Bundle:
+        def equations_at(bundle: Bundle) -> _Equations:
+            equations = self.equations(bundle, scale_px)
+            if hold_focal:
+                focals = np.arange(6 * self._count, len(equations.of_cameras), 3)
+                equations.of_cameras[focals, focals] *= 1e6
+            return equations
+
+        cost, damping = self.cost(bundle, scale_px), 1e-8
+        equations = equations_at(bundle)
         for _ in range(_MOST_STEPS):
             moved = self._moved(bundle, *equations.step(damping))
-            gain = cost - self._cost(moved, scale_px)
+            gain = cost - self.cost(moved, scale_px)
+            if gain < 0:  # A long step leaves the floor of a curved valley, and the next returns.
+                moved = self._moved(moved, *equations_at(moved).step(1e-4))
+                gain = cost - self.cost(moved, scale_px)
             if not gain > 0:
                 damping *= 30
                 continue
-            bundle, cost, damping = moved, cost - gain, damping / 30
+            bundle, cost, damping = moved, cost - gain, max(damping / 30, 1e-9)
             if gain < _CONVERGED * cost:
                 break
-            equations = self.equations(bundle, scale_px)
+            equations = equations_at(bundle)
         return bundle
 
     def equations(self, bundle: Bundle, scale_px: float) -> _Equations:
@@ -187,7 +208,9 @@ class _Problem:
         by_flat = (1 + dots(powers, lenses))[:, None, None] * np.eye(2)
         by_flat += bend[:, None, None] * flat[:, :, None] * flat[:, None]
         by_ray = np.concatenate([by_flat, -by_flat @ flat[:, :, None]], axis=2)
-        weights = np.sqrt(_trust(lengths(misses), scale_px)) * (rays[:, 2] > _LEAST_AHEAD)
+        weights = (
+            np.sqrt(_trust(lengths(misses), scale_px)) * (rays[:, 2] > _LEAST_AHEAD) / _SIGMA_PX
+        )
         scales = (weights * seen.focal_px)[:, None, None]
         rotations = bundle.rotations[seen.photos]
         by_ray *= scales / rays[:, 2, None, None].clip(min=_LEAST_AHEAD)
@@ -229,8 +252,8 @@ class _Problem:
         pulls = weighted @ misses[:, :, None], bundle.lenses / self._lens_sigmas**2
         return information, -np.concatenate([each.ravel() for each in pulls])
 
-    def _cost(self, bundle: Bundle, scale_px: float) -> float:
-        of_pictures = _cauchy(lengths(self.misses(bundle)[0]), scale_px).sum()
+    def cost(self, bundle: Bundle, scale_px: float) -> float:
+        of_pictures = _cauchy(lengths(self.misses(bundle)[0]), scale_px).sum() / _SIGMA_PX**2
         of_tags = self._tag_weights * _cauchy(self.tag_misses(bundle)[0], _TAG_OUTLIER_SIGMAS)
         return float(of_pictures + of_tags.sum() + ((bundle.lenses / self._lens_sigmas) ** 2).sum())
 

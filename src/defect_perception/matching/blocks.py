@@ -13,17 +13,17 @@ from defect_perception.arrays import Floats, lengths
 from defect_perception.matching.adjustment import Adjusted, adjust
 from defect_perception.matching.features import Features
 from defect_perception.matching.first_guess import averaged_rotations, poses_in_world
-from defect_perception.matching.links import LEAST_MATCHES, Link
+from defect_perception.matching.links import Link
 from defect_perception.matching.neighbours import Indices, Pair, components, sets_of
 from defect_perception.matching.priors import Prior
 from defect_perception.matching.tie_points import Sightings, sightings_of
 from defect_perception.matching.uncertainty import Errors, errors_of
 
 _MOST_ATTEMPTS = 4
-_LEAST_SHARE_KEPT = 0.5  # Of a link's points, by the adjustment.
+_LEAST_SHARE_KEPT, _LEAST_KEPT = 0.25, 15  # Of a link's points, by the adjustment.
 _MOST_TAG_SIGMAS = 5.0
 _MOST_MEDIAN_MISS_PX = 1.0
-_MOST_OWN_ANGLE, _MOST_OWN_SHARE_OF_RANGE = math.radians(0.7), 0.025
+_MOST_OWN_ANGLE = math.radians(3.0)  # Tags do about as well.
 _MOST_SCALE_SIGMA, _MOST_SHARED_SHARE_OF_RANGE = 0.3, 0.4
 _FARTHEST_M = 200.0  # Beyond it, the photos show no parallax to speak of.
 _MOST_LENS_CHANGE = np.array([0.2, 0.4, 0.3])
@@ -50,6 +50,7 @@ def blocks_of(
         if not any(prior.has_height for prior in own_priors):
             continue
         rotations, wrong = averaged_rotations(len(photos), own)
+        left_attempts = attempts if wrong else attempts - 1
         if not wrong:
             sightings = sightings_of([features[photo] for photo in index], own)
             adjusted = _adjusted(rotations, own_priors, own, sightings)
@@ -57,13 +58,13 @@ def blocks_of(
                 continue
             wrong = _broken_links(own, sightings, adjusted.sightings)
             if not wrong:
-                errors = [errors_of(adjusted, n, _linked_to(n, own)) for n in index.values()]
+                errors = errors_of(adjusted)
                 wrong = _links_of_misfits(adjusted, errors, own)
                 if not wrong and _is_plausible(adjusted, errors):
                     yield Block(photos, adjusted, errors)
-        if wrong and attempts > 1:
+        if wrong and left_attempts:
             left = {(photos[a], photos[b]): x for (a, b), x in own.items() if (a, b) not in wrong}
-            yield from blocks_of(priors, features, left, attempts - 1)
+            yield from blocks_of(priors, features, left, left_attempts)
 
 
 def _adjusted(
@@ -77,10 +78,6 @@ def _adjusted(
         return None
 
 
-def _linked_to(photo: int, links: Mapping[Pair, Link]) -> list[int]:
-    return [sum(pair) - photo for pair in links if photo in pair]
-
-
 def _broken_links(links: Mapping[Pair, Link], before: Sightings, after: Sightings) -> list[Pair]:
     """Those whose points the adjustment could not fit."""
 
@@ -90,7 +87,7 @@ def _broken_links(links: Mapping[Pair, Link], before: Sightings, after: Sighting
     return [
         pair
         for pair in links
-        if shared(after, pair) < _LEAST_SHARE_KEPT * max(shared(before, pair), LEAST_MATCHES)
+        if shared(after, pair) < max(_LEAST_SHARE_KEPT * shared(before, pair), _LEAST_KEPT)
     ]
 
 
@@ -103,7 +100,6 @@ def _links_of_misfits(
         [
             np.maximum(lengths(misses[:, :2]), lengths(misses[:, 3:])) / _MOST_TAG_SIGMAS,
             [each.angle / _MOST_OWN_ANGLE for each in errors],
-            [each.position_m / each.range_m / _MOST_OWN_SHARE_OF_RANGE for each in errors],
         ],
         axis=0,
     )

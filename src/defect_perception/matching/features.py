@@ -22,6 +22,8 @@ _CONTRAST = 0.02  # Half the usual, for fields.
 _LEAST_DIP = math.radians(20)  # Ground that is nearer to the horizon is too smeared.
 _LOOKS_DOWN = math.radians(70)
 _LEAST_GROUND_SHARE = 0.1
+# For a photo without angles. Even a view that is 15° off matches better than the plain one.
+_USUAL_UP = -np.array([0, math.cos(math.radians(32)), math.sin(math.radians(32))])
 _DESCRIPTOR_LENGTH = 512
 _RATIO = 0.85
 
@@ -42,11 +44,11 @@ def features_of(picture: Picture, prior: Prior) -> Features:
     grey = grey_copy(picture, min(_LONG_SIDE_PX, max(picture.size)))
     size = grey.shape[::-1]
     matrix = prior.camera.resized(size).matrix
-    up = None if prior.rotation is None else prior.rotation[2]
-    looks_down = up is not None and -up[2] > math.sin(_LOOKS_DOWN)
+    up = _USUAL_UP if prior.rotation is None else prior.rotation[2]
+    looks_down = -up[2] > math.sin(_LOOKS_DOWN)
     pixels, plain = _sift(grey, _MOST_FROM_ABOVE if looks_down else _MOST_PLAIN)
     count, from_above = len(pixels), plain[:0]
-    if up is not None and not looks_down and (view := _view_from_above(size, matrix, up)):
+    if not looks_down and (view := _view_from_above(size, matrix, up)):
         warp, warped_size = view
         inside = cv2.warpPerspective(np.ones_like(grey), warp, warped_size)
         mask = cv2.erode(inside, np.ones((9, 9), np.uint8))

@@ -14,8 +14,9 @@ from defect_perception.matching.neighbours import Pair
 from defect_perception.matching.priors import Prior, heading_of
 
 _LINK_SIGMA = math.radians(3.0)
-_MOST_DISAGREEMENT = math.radians(8.0)
-_REWEIGHTINGS = 8
+_MOST_DISAGREEMENT = math.radians(10.0)
+# A focal length that is 5% off leaves a ring of links 18° open, which they must all share.
+_LENIENCIES = (30, 10, 3, 2, 1, 1, 1, 1)
 
 
 def averaged_rotations(count: int, links: Mapping[Pair, Link]) -> tuple[Floats, list[Pair]]:
@@ -33,10 +34,10 @@ def averaged_rotations(count: int, links: Mapping[Pair, Link]) -> tuple[Floats, 
     steps = np.array([link.rotation for link in links.values()])
     strengths = np.sqrt([len(link.matches) for link in links.values()])
     incidence = np.eye(count)[second] - np.eye(count)[first]
-    for _ in range(_REWEIGHTINGS):
+    for leniency in _LENIENCIES:
         turns = rotations[first] @ steps @ rotations[second].transpose(0, 2, 1)
         misses = Rotation.from_matrix(turns).as_rotvec()
-        weighted = incidence.T * strengths / (1 + (lengths(misses) / _LINK_SIGMA) ** 2)
+        weighted = incidence.T * strengths / (1 + (lengths(misses) / _LINK_SIGMA / leniency) ** 2)
         step = np.linalg.solve(weighted @ incidence + 1e-6 * np.eye(count), weighted @ misses)
         rotations = Rotation.from_rotvec(step).as_matrix() @ rotations
     are_wrong = lengths(misses) > _MOST_DISAGREEMENT

@@ -16,6 +16,9 @@ from defect_perception.matching.priors import Prior, heading_of
 LEAST_MATCHES = 25  # Chance gives up to about 15.
 _LEAST_AGAINST_THE_COMPASS = 100  # A tower looks much the same from the opposite side.
 _MISS_PX = 2.0
+# With a rough lens, the motion that fits the ground misses the tower, whose points are the ones
+# that can correct the lens. So the adjustment gets those too.
+_LOOSE_MISS_PX = 16.0
 _NEARLY_AS_MANY = 0.8
 _MOST_SIGMAS = 4.0
 
@@ -47,7 +50,11 @@ def link_between(
         least = _LEAST_AGAINST_THE_COMPASS if heading > _MOST_SIGMAS else LEAST_MATCHES
         if tilt < _MOST_SIGMAS and count >= max(least, _NEARLY_AS_MANY * most):
             plausible.append((count / most - 0.1 * (tilt + min(heading, _MOST_SIGMAS)), link))
-    return max(plausible, key=lambda each: each[0])[1] if plausible else None
+    if not plausible:
+        return None
+    _, rotation, direction = max(plausible, key=lambda each: each[0])[1]
+    are_near = _agreeing(here, there, rotation, direction, _LOOSE_MISS_PX / focal_px)
+    return Link(matches[are_near], rotation, direction)
 
 
 def _motions(here: Floats, there: Floats, focal_px: float) -> Iterator[tuple[Floats, Floats]]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,8 +21,6 @@ from defect_perception.matching.blocks import Block
 from defect_perception.matching.priors import Prior
 from defect_perception.pipeline.pipeline import Photo
 
-_LEAST_ANGLE = math.radians(0.05)  # For what the lens's model and a rolling shutter leave.
-
 
 class Refined(NamedTuple):
     photo: int  # Within its group, as is the block.
@@ -32,7 +29,6 @@ class Refined(NamedTuple):
     xyzw: tuple[float, float, float, float]
     lens: tuple[float, float, float] | None  # As `Bundle.lenses`. None for a calibrated one.
     sigma_m: tuple[float, float]
-    position_sigma_m: float
     angle_sigma: float
 
     def applied_to(self, photo: Photo, first_block: int) -> Photo:
@@ -41,8 +37,7 @@ class Refined(NamedTuple):
             rotations.from_quaternion(np.array(self.xyzw)),
             np.zeros(3),
             self.sigma_m,
-            self.position_sigma_m,
-            self.angle_sigma,
+            angle_sigma=self.angle_sigma,
             block=first_block + self.block,
         )
         if not (self.lens and photo.camera):
@@ -68,8 +63,7 @@ def refined_in(
                 tuple(rotations.to_quaternion(rotation).tolist()),
                 None if prior.is_calibrated else tuple(lens.tolist()),
                 tuple(np.hypot(prior.gps_sigma_m, own.shared_m).tolist()),
-                own.position_m,
-                math.hypot(own.angle, _LEAST_ANGLE),
+                own.angle,
             )
 
 

@@ -1,15 +1,23 @@
 """Splits the adjustment's covariance into what a block's photos share, and what is their own."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from defect_perception.arrays import Floats
+from defect_perception.arrays import Floats, dots, lengths
 from defect_perception.matching.adjustment import Adjusted, crossing
 
-_NEAREST_PERCENT = 5  # The tower is the nearest thing in a photo.
+_NEAREST_PERCENT = 5
 _FARTHEST_M = 1000.0
+# Most points lie on the ground, and the tower is nearer. These stand in for it: rays, as shares of
+# the field of view, and ranges, as shares of that of the nearest points.
+_PROBES = list(product((-0.5, 0.5), (-0.3, 0.3), (0.35, 1.0)))
+_MOST_VIEWERS = 10
+# The covariance knows of no wrong match that fits. Simulated rays miss by this much more.
+_UNMODELLED = 2.5
 
 
 class Errors(NamedTuple):
@@ -18,46 +26,69 @@ class Errors(NamedTuple):
     range_m: float  # Of the nearest things that it shows.
     scale: float  # Of the block, as a share.
     shared_m: tuple[float, float]  # At that range, without the GPS's offset: across and in height.
-    angle: float  # This and the next: against the photos that it was matched with.
-    position_m: float
+    angle: float  # By which its rays, and those of the photos that overlap it, fail to meet.
 
 
-def errors_of(adjusted: Adjusted, photo: int, neighbours: list[int]) -> Errors:
-    bundle, covariance, count = adjusted.bundle, adjusted.covariance, len(adjusted.lens_of)
-    inverse_depths = adjusted.inverse_depths[adjusted.sightings.photos == photo]
-    nearest = float(np.percentile(inverse_depths, 100 - _NEAREST_PERCENT))
-    range_m = 1 / max(nearest, 1 / _FARTHEST_M)
-    target = bundle.positions[photo] + range_m * bundle.rotations[photo, :, 2]
-
-    _, fit = _similarity(bundle.positions, target, range_m)
-    poses, lenses = slice(6 * count), slice(6 * count, None)
-    shared = fit @ covariance[poses, poses] @ fit.T
+def errors_of(adjusted: Adjusted) -> list[Errors]:
+    bundle, covariance, seen = adjusted.bundle, adjusted.covariance, adjusted.sightings
+    count = len(bundle.positions)
+    fields = np.zeros(count)
+    np.maximum.at(fields, seen.photos, np.abs(seen.seen_at).max(axis=1))
     # Tags that disagree with the pictures more than they should are that much worse.
     worse = max(1.0, float(np.mean(adjusted.tag_misses[:, 3:5] ** 2)))
-    variances = worse * shared.diagonal()
-    focal = 6 * count + 3 * adjusted.lens_of[photo]
-    by_focal = range_m**2 * covariance[focal, focal]
-    shared_m = math.sqrt(variances[3:5].max() + by_focal), math.sqrt(variances[5] + by_focal)
+    errors = []
+    for photo, (rotation, position) in enumerate(zip(*bundle[:2], strict=True)):
+        nearest = np.percentile(
+            adjusted.inverse_depths[seen.photos == photo], 100 - _NEAREST_PERCENT
+        )
+        range_m = 1 / max(float(nearest), 1 / _FARTHEST_M)
+        fit = _similarity_fit(bundle.positions, position + range_m * rotation[:, 2], range_m)
+        variances = worse * dots(fit @ covariance[: 6 * count, : 6 * count], fit)
+        focal = 6 * count + 3 * adjusted.lens_of[photo]
+        east, north, up = np.sqrt(variances[3:6] + range_m**2 * covariance[focal, focal]).tolist()
 
-    # Another lens would bend all the poses together, and their rays would still meet.
-    photos = np.array([photo, *neighbours])
-    rows = (6 * photos[:, None] + np.arange(6)).ravel()
-    with_lens = covariance[rows, lenses]
-    local = covariance[np.ix_(rows, rows)]
-    local -= with_lens @ np.linalg.solve(covariance[lenses, lenses], with_lens.T)
-    motions, fit = _similarity(bundle.positions[photos], target, range_m)
-    rest = (np.eye(len(motions)) - motions @ fit)[:6]
-    own = (rest @ local @ rest.T).diagonal().clip(min=0)
-    angle, position_m = math.sqrt(own[:3].mean()), math.sqrt(own[3:].mean())
-    return Errors(range_m, math.sqrt(variances[6]), shared_m, angle, position_m)
+        probes = [
+            position + rotation @ (x * fields[photo], y * fields[photo], 1) * share * range_m
+            for x, y, share in _PROBES
+        ]
+        variance, freedom = np.sum([_miss_at(each, adjusted, fields) for each in probes], axis=0)
+        angle = _UNMODELLED * math.sqrt(variance / freedom) if freedom else math.inf
+        errors.append(Errors(range_m, math.sqrt(variances[6]), (max(east, north), up), angle))
+    return errors
 
 
-def _similarity(positions: Floats, centre: Floats, range_m: float) -> tuple[Floats, Floats]:
-    """How a turn, a shift and a scaling about `centre` move poses, and the fit that undoes it."""
+def _similarity_fit(positions: Floats, centre: Floats, range_m: float) -> Floats:
+    """From changes of the poses to the turn, shift and scaling about `centre` that is most alike."""
     offsets = positions - centre
     motions = np.zeros((len(offsets), 6, 7))
     motions[:, :3, :3] = motions[:, 3:, 3:6] = np.eye(3)
     motions[:, 3:, :3], motions[:, 3:, 6] = crossing(offsets), offsets
-    flat = motions.reshape(-1, 7)
     as_angles = np.tile(np.repeat([1, 1 / range_m], 3), len(offsets))
-    return flat, np.linalg.pinv(flat * as_angles[:, None]) * as_angles
+    return np.linalg.pinv(motions.reshape(-1, 7) * as_angles[:, None]) * as_angles
+
+
+def _miss_at(point: Floats, adjusted: Adjusted, fields: Floats) -> tuple[float, int]:
+    """The variance of the rays to a point that no other point would explain, and its degrees of
+    freedom.
+    """
+    bundle = adjusted.bundle
+    offsets = point - bundle.positions
+    rays = np.einsum("nji,nj->ni", bundle.rotations, offsets)
+    viewers = np.flatnonzero(np.abs(rays[:, :2]).max(axis=1) < fields * rays[:, 2])
+    if len(viewers) < 2:
+        return 0.0, 0
+    viewers = viewers[:: math.ceil(len(viewers) / _MOST_VIEWERS)]
+    flat = rays[viewers, :2] / rays[viewers, 2:]
+    by_ray = (
+        np.dstack([np.tile(np.eye(2), (len(flat), 1, 1)), -flat]) / rays[viewers, 2, None, None]
+    )
+    by_point = by_ray @ bundle.rotations[viewers].transpose(0, 2, 1)
+    by_lens = flat[:, :, None] * np.vander(lengths(flat) ** 2, 3, increasing=True)[:, None]
+    slopes = np.dstack([-by_point @ crossing(offsets[viewers]), -by_point, by_lens])
+
+    lenses = 6 * len(fields) + 3 * adjusted.lens_of[viewers, None] + np.arange(3)
+    unknowns = np.hstack([6 * viewers[:, None] + np.arange(6), lenses]).ravel()
+    by_point = by_point.reshape(-1, 3)
+    rest = (np.eye(len(by_point)) - by_point @ np.linalg.pinv(by_point)) @ block_diag(*slopes)
+    variance = dots(rest @ adjusted.covariance[np.ix_(unknowns, unknowns)], rest).sum()
+    return max(0.0, float(variance)), len(by_point) - 3
