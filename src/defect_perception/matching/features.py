@@ -68,14 +68,16 @@ def features_of(picture: Picture, prior: Prior) -> Features:
     )
 
 
-def likely_matches(first: Features, second: Features) -> Indices:
-    """[N, 2]: spots that look alike, each at most once."""
-    matches = _alike(first.plain, second.plain)
+def likely_matches(first: Features, second: Features) -> tuple[Indices, NDArray[np.bool_]]:
+    """[N, 2]: spots that look alike, each at most once; and which of them do so from above."""
+    matches = _alike(first.from_above, second.from_above)
+    count = len(matches)
     if first.from_above is not first.plain or second.from_above is not second.plain:
-        matches = np.concatenate([matches, _alike(first.from_above, second.from_above)])
+        matches = np.concatenate([matches, _alike(first.plain, second.plain)])
+    kept = np.arange(len(matches))
     for side in range(2):
-        matches = matches[np.sort(np.unique(matches[:, side], return_index=True)[1])]
-    return matches
+        kept = kept[np.sort(np.unique(matches[kept, side], return_index=True)[1])]
+    return matches[kept], kept < count
 
 
 def _alike(first: Described, second: Described) -> Indices:

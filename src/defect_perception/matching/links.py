@@ -19,6 +19,8 @@ _MISS_PX = 2.0
 # With a rough lens, the motion that fits the ground misses the tower, whose points are the ones
 # that can correct the lens. So the adjustment gets those too.
 _LOOSE_MISS_PX = 16.0
+# From further apart, a lattice matches only its other faces, or crossings of bars that do not touch.
+_MOST_PLAIN_PARALLAX = math.radians(22)
 _NEARLY_AS_MANY = 0.8
 _MOST_SIGMAS = 4.0
 
@@ -32,15 +34,18 @@ class Link(NamedTuple):
 def link_between(
     first: Features, second: Features, first_prior: Prior, second_prior: Prior
 ) -> Link | None:
-    matches = likely_matches(first, second)
+    matches, are_from_above = likely_matches(first, second)
     if len(matches) < LEAST_MATCHES:
         return None
     here, there = first.points[matches[:, 0]], second.points[matches[:, 1]]
     focal_px = min(first.focal_px, second.focal_px)
-    links = [
-        Link(matches[_agreeing(here, there, *motion, _MISS_PX / focal_px)], *motion)
-        for motion in _motions(here, there, focal_px)
-    ]
+    most_parallax = np.where(are_from_above, math.pi, _MOST_PLAIN_PARALLAX)
+
+    def link_of(rotation: Floats, direction: Floats, miss_px: float) -> Link:
+        agree, parallax = _agreeing(here, there, rotation, direction, miss_px / focal_px)
+        return Link(matches[agree & (parallax < most_parallax)], rotation, direction)
+
+    links = [link_of(*motion, _MISS_PX) for motion in _motions(here, there, focal_px)]
     # Flat ground fits two motions equally well, so the tags choose between them.
     most = max((len(link.matches) for link in links), default=0)
     plausible = []
@@ -53,8 +58,7 @@ def link_between(
     if not plausible:
         return None
     _, rotation, direction = max(plausible, key=lambda each: each[0])[1]
-    are_near = _agreeing(here, there, rotation, direction, _LOOSE_MISS_PX / focal_px)
-    return Link(matches[are_near], rotation, direction)
+    return link_of(rotation, direction, _LOOSE_MISS_PX)
 
 
 def _motions(here: Floats, there: Floats, focal_px: float) -> Iterator[tuple[Floats, Floats]]:
@@ -77,8 +81,8 @@ def _motions(here: Floats, there: Floats, focal_px: float) -> Iterator[tuple[Flo
 
 def _agreeing(
     here: Floats, there: Floats, rotation: Floats, direction: Floats, miss: float
-) -> NDArray[np.bool_]:
-    """The matches whose rays meet in front of both cameras, or far away."""
+) -> tuple[NDArray[np.bool_], Floats]:
+    """The matches whose rays meet in front of both cameras, or far away; and their angles."""
     first, second = (np.column_stack([each, np.ones(len(each))]) for each in (here, there))
     second = second @ rotation.T
     normals = np.cross(direction, first), np.cross(direction, second)
@@ -86,8 +90,8 @@ def _agreeing(
     do_meet = np.abs(dots(normals[0], second)) < miss * slope
     parallax = np.cross(first, second)
     in_front = (dots(normals[0], parallax) > 0) & (dots(normals[1], parallax) > 0)
-    is_far = (lengths(parallax) < 3 * miss) & (dots(first, second) > 0)
-    return do_meet & (in_front | is_far)
+    angles = np.arctan2(lengths(parallax), dots(first, second))
+    return do_meet & (in_front | (angles < 3 * miss)), angles
 
 
 def _sigmas_from_tags(rotation: Floats, first: Prior, second: Prior) -> tuple[float, float]:
