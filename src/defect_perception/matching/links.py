@@ -21,6 +21,7 @@ _MISS_PX = 2.0
 _LOOSE_MISS_PX = 16.0
 # From further apart, a lattice matches only its other faces, or crossings of bars that do not touch.
 _MOST_PLAIN_PARALLAX = math.radians(22)
+_MORE_THAN_THE_GROUND = 1.3  # A match from above with so much parallax is on the lattice too.
 _NEARLY_AS_MANY = 0.8
 _MOST_SIGMAS = 4.0
 
@@ -39,11 +40,14 @@ def link_between(
         return None
     here, there = first.points[matches[:, 0]], second.points[matches[:, 1]]
     focal_px = min(first.focal_px, second.focal_px)
-    most_parallax = np.where(are_from_above, math.pi, _MOST_PLAIN_PARALLAX)
 
     def link_of(rotation: Floats, direction: Floats, miss_px: float) -> Link:
         agree, parallax = _agreeing(here, there, rotation, direction, miss_px / focal_px)
-        return Link(matches[agree & (parallax < most_parallax)], rotation, direction)
+        of_ground = np.percentile([0, *parallax[agree & are_from_above]], 75)
+        on_ground = are_from_above & (parallax < _MORE_THAN_THE_GROUND * of_ground)
+        return Link(
+            matches[agree & (on_ground | (parallax < _MOST_PLAIN_PARALLAX))], rotation, direction
+        )
 
     links = [link_of(*motion, _MISS_PX) for motion in _motions(here, there, focal_px)]
     # Flat ground fits two motions equally well, so the tags choose between them.

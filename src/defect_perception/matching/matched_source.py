@@ -1,6 +1,7 @@
 """Gives the photos of a source their matched poses, one group at a time."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import on_ellipsoid
 from defect_perception.matching.group import match_group
 from defect_perception.matching.neighbours import groups_of
-from defect_perception.matching.priors import camera_of, place_of, priors_of
+from defect_perception.matching.priors import camera_of, has_height, place_of, priors_of
 from defect_perception.matching.refined import GroupCache, Refined, refined_in
 from defect_perception.pipeline.pipeline import Photo
 from defect_perception.settings import OFF, InspectSettings
@@ -63,34 +64,38 @@ class _Matcher:
         self._folder, self._cache, self._settings = folder, cache, settings
         self._bar, self._note = bar, note
         self._calibrated: Camera | None = calibration_in(settings)
+        self._blocks = 0
 
     def posed(self, events: Iterator[Event]) -> Iterator[Event]:
         """Until a photo has a position, nothing is held back or read twice."""
         for event in events:
             if self._can_match(event):
-                waiting = [self._set_aside(each) for each in chain([event], events)]
+                waiting: list[Event] = []
+                for each in chain([event], events):
+                    waiting.append(self._set_aside(each))
+                    if not isinstance(each, Photo | Skipped):  # A video would fill the memory.
+                        break
                 yield from map(self._reopened, self._matched(waiting))
             else:
                 yield event
 
     def _matched(self, events: list[Event]) -> Iterator[Event]:
         photos = [e for e in events if isinstance(e, Photo) and self._can_match(e)]
-        latitudes, longitudes, _ = np.transpose([place_of(photo) for photo in photos])
-        positions = on_ellipsoid(latitudes, longitudes)
-        groups = {photos[g[0]].source: [photos[n] for n in g] for g in groups_of(positions)}
+        groups = {group[0].source: group for group in _groups_of(photos)}
         if not groups:
             yield from events
             return
         task = self._bar.add_task("Matching", total=sum(map(len, groups.values())))
         matched: dict[str, Photo] = {}
-        blocks = done = 0
+        done = 0
         for event in events:
             if isinstance(event, Photo) and (group := groups.get(event.source)):
+                datum = next(filter(has_height, group)).datum
                 results = self._refined(group, lambda steps: self._bar.advance(task, steps))
                 for each in results:
-                    photo = group[each.photo]
-                    matched[photo.source] = each.applied_to(photo, blocks + 1)
-                blocks += len({each.block for each in results})
+                    photo = replace(group[each.photo], datum=datum)
+                    matched[photo.source] = each.applied_to(photo, self._blocks + 1)
+                self._blocks += len({each.block for each in results})
                 done += len(group)
                 self._bar.update(task, completed=done)
             yield matched.get(event.source, event) if isinstance(event, Photo) else event
@@ -99,8 +104,6 @@ class _Matcher:
 
     def _refined(self, photos: Sequence[Photo], advance: Callable[[float], None]) -> list[Refined]:
         world, priors = priors_of(photos, self._calibrated, self._settings.gps_error_m)
-        if not any(prior.has_height for prior in priors):
-            return []
         cache = GroupCache(self._cache, photos, priors)
         if (known := cache.read()) is not None:
             return known
@@ -131,3 +134,12 @@ class _Matcher:
             return replace(event, picture=open_photo(self._folder / event.source))
         except InputError as error:
             return Skipped(event.source, str(error), event.place)
+
+
+def _groups_of(photos: Sequence[Photo]) -> Iterator[list[Photo]]:
+    """Photos near each other, whose heights count from the same datum. Some may have none."""
+    latitudes, longitudes, _ = np.array([place_of(photo) for photo in photos]).T
+    for indices in groups_of(on_ellipsoid(latitudes, longitudes)):
+        near = [photos[n] for n in indices]
+        for datum, _ in Counter(photo.datum for photo in near if has_height(photo)).most_common(1):
+            yield [photo for photo in near if photo.datum == datum or not has_height(photo)]

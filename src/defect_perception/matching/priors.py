@@ -45,6 +45,10 @@ def place_of(photo: Photo) -> Geodetic | None:
     return photo.place._replace(height=photo.height_m or 0.0)
 
 
+def has_height(photo: Photo) -> bool:
+    return isinstance(photo.pose, CameraPose) or photo.height_m is not None
+
+
 def camera_of(photo: Photo, calibrated: Camera | None) -> Camera | None:
     """The one that geotagging will use."""
     camera = lens_of_photo(photo.camera, calibrated, photo.picture.size)
@@ -71,10 +75,9 @@ def _prior_of(
     across, up = gps_sigma_m = stated or (gps_error_m, 2 * gps_error_m)
     sigmas = np.hypot(_CHANGING_SHARE * (across, across, up), _LEAST_SIGMA_M)
     if not isinstance(pose, CameraPose):
-        has_height = photo.height_m is not None
-        sigmas[2] = sigmas[2] if has_height else _NO_HEIGHT_SIGMA_M
+        sigmas[2] = sigmas[2] if has_height(photo) else _NO_HEIGHT_SIGMA_M
         position = world.position_of(place)
-        return Prior(camera, is_calibrated, position, has_height, None, gps_sigma_m, sigmas)
+        return Prior(camera, is_calibrated, position, has_height(photo), None, gps_sigma_m, sigmas)
     position, rotation = pose.in_world(world)
     return Prior(
         camera,

@@ -18,7 +18,7 @@ from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.matching.blocks import Block
-from defect_perception.matching.priors import Prior
+from defect_perception.matching.priors import Prior, place_of
 from defect_perception.pipeline.pipeline import Photo
 
 
@@ -48,6 +48,9 @@ class Refined(NamedTuple):
         return replace(photo, pose=pose, camera=Camera(photo.camera.size, matrix, distortion))
 
 
+_RESULTS = TypeAdapter(list[Refined])
+
+
 def refined_in(
     blocks: Sequence[Block], priors: Sequence[Prior], world: WorldFrame
 ) -> Iterator[Refined]:
@@ -71,14 +74,14 @@ class GroupCache:
     """One group's results. It only saves time, so a file that is damaged is done without."""
 
     def __init__(self, folder: Path, photos: Sequence[Photo], priors: Sequence[Prior]) -> None:
-        inputs = [(photo.source, photo.version, photo.place) for photo in photos]
-        given = [(vars(prior.camera), prior[1:]) for prior in priors]
+        inputs = [(photo.source, photo.version, place_of(photo)) for photo in photos]
+        given = [(prior.camera.matrix, prior.camera.distortion, prior[1:]) for prior in priors]
         text = json.dumps([version("defect_perception"), inputs, given], default=np.ndarray.tolist)
         self._path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.json"
 
     def read(self) -> list[Refined] | None:
         with suppress(OSError, ValueError):
-            return TypeAdapter(list[Refined]).validate_python(json.loads(self._path.read_bytes()))
+            return _RESULTS.validate_python(json.loads(self._path.read_bytes()))
         return None
 
     def write(self, results: list[Refined]) -> None:

@@ -16,8 +16,8 @@ _FARTHEST_M = 1000.0
 # the field of view, and ranges, as shares of that of the nearest points.
 _PROBES = list(product((-0.5, 0.5), (-0.3, 0.3), (0.35, 1.0)))
 _MOST_VIEWERS = 10
-# The covariance knows of no wrong match that fits. Simulated rays miss by this much more.
-_UNMODELLED = 2.5
+# The covariance knows of no wrong match that fits. This factor covers them in simulation.
+_UNMODELLED = 1.5
 
 
 class Errors(NamedTuple):
