@@ -2,15 +2,19 @@
 
 import time
 from collections import defaultdict, deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
 import typer
+from scipy.stats import spearmanr
 
 from defect_perception.cli.console import print_table, progress_bar
 from defect_perception.frame import Frame
 from defect_perception.inference.models import Models
+from defect_perception.matching.group import match_group
+from defect_perception.matching.priors import priors_of
 from defect_perception.pictures import ArrayPicture
 from defect_perception.pipeline.pipeline import Pipeline
 from defect_perception.settings import Settings
@@ -22,11 +26,12 @@ from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.scoring import compare
 from defect_perception.simulation.sensors import GPS, Sensors
 from defect_perception.simulation.unrendered import noisy_boxes
-from defect_perception.sources.photos import open_photo
+from defect_perception.sources.photos import open_photo, photo_source
 from defect_perception.training.data.formats.folder import read_dataset
 
 STRIP_PX, CLEARLY = 60, 0.15
 HARDWARE_WITHIN_M, EDGE_RATIO = 35.0, 1.5
+LEAST_PARALLAX, ABOVE_GROUND_M = np.radians(3), 6.0
 app = typer.Typer(add_completion=False)
 
 
@@ -57,6 +62,49 @@ def real(towers: Path, depth: str = "depth-lite"):
         ("a raw 1080p frame, median", f"{1000 * np.median(seconds):.1f} ms"),
     ]
     print_table((depth, ""), rows)
+
+
+@app.command()
+def matched(folder: Path, depth: str = "depth-lite"):
+    """Against the points that matching finds in the photos of one tower, with heights in tags."""
+    settings, photos = Settings(depth=depth), list(photo_source(folder, "auto").events)
+    estimator = Models(settings, print).depth
+    world, priors = priors_of(photos, None, settings.gps_error_m)
+    with ThreadPoolExecutor() as pool:
+        blocks = match_group([photo.picture for photo in photos], priors, pool, lambda _: None)
+    rows = defaultdict(list)
+    for block in blocks:
+        for index, number in enumerate(block.photos):
+            seen_at, true, heights = sure_points(block.adjusted, index)
+            relative, camera = estimator.estimate(photos[number].picture), priors[number].camera
+            rays = np.column_stack([seen_at, np.ones(len(seen_at))])
+            x, y = camera.pixels(rays, relative.shape[::-1]).astype(int).T
+            is_raised = heights + world.origin.height > ABOVE_GROUND_M
+            # On open ground the row of a pixel says much, so a model must do better than that.
+            for name, guess in ((depth, relative[y, x]), ("the row alone", seen_at[:, 1])):
+                fitted = np.polyval(np.polyfit(guess, true, 1), guess).clip(min=1 / 500)
+                rows[name].append((true / fitted, is_raised, spearmanr(guess, true)[0]))
+    table = []
+    for name, each in rows.items():
+        ratios, are_raised, ranks = zip(*each, strict=True)
+        ratios, are_raised = np.concatenate(ratios), np.concatenate(are_raised)
+        for part, ratio in (("all", ratios), ("raised", ratios[are_raised])):
+            within = np.mean(np.maximum(ratio, 1 / ratio) < 1.25)
+            rank = np.mean(ranks) if part == "all" else ""
+            table.append((name, part, len(ratio), np.abs(ratio - 1).mean(), within, rank))
+    print_table(("", "points", "count", "AbsRel", "within 1.25", "rank correlation"), table)
+
+
+def sure_points(adjusted, photo):
+    """Those of a photo that have enough parallax: where they are seen, 1 / z, and their height."""
+    bundle, seen = adjusted.bundle, adjusted.sightings
+    baselines = bundle.positions[seen.photos] - bundle.anchors[seen.points]
+    across = np.linalg.norm(np.cross(baselines, bundle.bearings[seen.points]), axis=1)
+    is_sure = np.bincount(seen.points, across * bundle.nearness[seen.points] > LEAST_PARALLAX) > 0
+    own = is_sure[seen.points] & (seen.photos == photo)
+    points = seen.points[own]
+    heights = bundle.anchors[points, 2] + bundle.bearings[points, 2] / bundle.nearness[points]
+    return seen.seen_at[own], adjusted.inverse_depths[own], heights
 
 
 class Stopping(Flight):

@@ -5,28 +5,35 @@ this tower, so the reprojection error is all that can be measured.
 """
 
 import csv
+import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import typer
 
-from defect_perception.cli.console import print_table
+from defect_perception.cli.console import note, print_table, progress_bar
 from defect_perception.detections import Detections
 from defect_perception.geometry.fusion import error_radii, fuse
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import triangulate
 from defect_perception.inspection.observation import Observation
-from defect_perception.settings import Settings
+from defect_perception.matching.matched_source import with_matched_poses
+from defect_perception.settings import InspectSettings
 from defect_perception.sources.photos import photo_source
 
 HALF_BOX_PX = 60
 
 
-def main(folder: Path):
-    settings = Settings()
-    photos = {photo.source: photo for photo in photo_source(folder, "auto").events}
+def main(folder: Path, match_photos: str = "on"):
+    settings, started = InspectSettings(match_photos=match_photos), time.process_time()
+    with tempfile.TemporaryDirectory() as out, progress_bar() as bar:
+        source = with_matched_poses(photo_source(folder, "auto"), folder, Path(out), settings, bar)
+        photos = {photo.source: photo for photo in source.events}
+    cost = (time.process_time() - started) / len(photos)
+    note("; ".join([*source.notes, f"{cost:.2f} CPU seconds a photo"]))
     world = WorldFrame(next(iter(photos.values())).pose.place)
     sightings = defaultdict(list)
     with Path(__file__).with_name("tower_orbit_points.csv").open() as file:
@@ -49,8 +56,10 @@ def main(folder: Path):
         position, covariance = fuse([estimate], HeadingBias(settings.heading_error_deg))
         misses = []
         for photo, pixel, view in seen:
-            projected = photo.camera.matrix @ ((position - view.origin) @ photo.pose.rotation)
-            misses.append(np.linalg.norm(projected[:2] / projected[2] + 0.5 - pixel))
+            ray = (position - view.origin) @ photo.pose.in_world(world)[1]
+            misses.append(
+                np.linalg.norm(photo.camera.pixels(ray[None], photo.picture.size) - pixel)
+            )
         every_miss += misses
         figures = estimate.range_m, world.place_of(position).height, error_radii(covariance)[0]
         rows.append(

@@ -72,11 +72,12 @@ def adjust(
     bundle = Bundle(*bundle[:3], *(each[kept] for each in bundle[3:]))
     bundle = problem.minimised(bundle, _FINE_PX)
     misses, rays = problem.misses(bundle)
+    information = problem.equations(bundle, _FINE_PX).reduced(0.0)[0]
     return Adjusted(
         bundle,
         sightings,
         problem.lens_of,
-        np.linalg.inv(problem.equations(bundle, _FINE_PX).reduced(0.0)[0]),
+        np.asarray(np.linalg.inv(information), float),
         lengths(misses),
         bundle.nearness[sightings.points] / rays[:, 2],
         problem.tag_misses(bundle)[0],
@@ -109,7 +110,7 @@ class _Equations(NamedTuple):
 
     def step(self, damping: float) -> tuple[Floats, Floats]:
         information, pull, inverse = self.reduced(damping)
-        cameras = np.linalg.solve(information, pull)
+        cameras = np.asarray(np.linalg.solve(information, pull), float)
         return cameras, (inverse @ (self.point_pull - self.coupling @ cameras)).reshape(-1, 3)
 
 
@@ -147,8 +148,8 @@ class _Problem:
         anchors, bearings = positions[seen.photos[first]], rays[first]
         parallax = np.cross(rays, bearings[seen.points])
         baseline = np.cross(rays, positions[seen.photos] - anchors[seen.points])
-        nearness = np.bincount(seen.points, dots(parallax, baseline))
-        nearness /= np.bincount(seen.points, dots(baseline, baseline)) + 0.1
+        spans = np.bincount(seen.points, dots(baseline, baseline)) + 0.1
+        nearness = np.bincount(seen.points, dots(parallax, baseline)) / spans
         return Bundle(rotations, positions, lenses, anchors, bearings, nearness.clip(0, 0.5))
 
     def misses(self, bundle: Bundle) -> tuple[Floats, Floats]:

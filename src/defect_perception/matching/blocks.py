@@ -96,15 +96,10 @@ def _links_of_misfits(
 ) -> list[Pair]:
     """Those of the photos that are far from their GPS position or tilt, or only loosely held."""
     misses = adjusted.tag_misses
-    faults = np.max(
-        [
-            np.maximum(lengths(misses[:, :2]), lengths(misses[:, 3:])) / _MOST_TAG_SIGMAS,
-            [each.angle / _MOST_OWN_ANGLE for each in errors],
-        ],
-        axis=0,
-    )
+    from_tags = np.maximum(lengths(misses[:, :2]), lengths(misses[:, 3:])) / _MOST_TAG_SIGMAS
+    faults = np.maximum(from_tags, np.array([each.angle for each in errors]) / _MOST_OWN_ANGLE)
     # One bad photo drags its neighbours along, so only the worst go.
-    is_misfit = ~(faults <= max(1.0, 0.7 * faults.max()))
+    is_misfit = (faults > 1) & (faults >= 0.7 * faults.max())
     return [pair for pair in links if is_misfit[list(pair)].any()]
 
 

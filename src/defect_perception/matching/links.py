@@ -19,7 +19,7 @@ _MISS_PX = 2.0
 # With a rough lens, the motion that fits the ground misses the tower, whose points are the ones
 # that can correct the lens. So the adjustment gets those too.
 _LOOSE_MISS_PX = 16.0
-# From further apart, a lattice matches only its other faces, or crossings of bars that do not touch.
+# From further apart, a lattice matches only its other faces, or bars that merely seem to cross.
 _MOST_PLAIN_PARALLAX = math.radians(22)
 _MORE_THAN_THE_GROUND = 1.3  # A match from above with so much parallax is on the lattice too.
 _NEARLY_AS_MANY = 0.8

@@ -58,8 +58,8 @@ def camera_of(photo: Photo, calibrated: Camera | None) -> Camera | None:
 def priors_of(
     photos: Sequence[Photo], calibrated: Camera | None, gps_error_m: float
 ) -> tuple[WorldFrame, list[Prior]]:
-    """For photos that each have a place and a camera."""
-    origin = place_of(photos[0])
+    """For photos that each have a place and a camera. At least one must have a height."""
+    origin = place_of(next(filter(has_height, photos)))
     assert origin
     world = WorldFrame(origin)
     return world, [_prior_of(photo, calibrated, world, gps_error_m) for photo in photos]
@@ -75,7 +75,8 @@ def _prior_of(
     across, up = gps_sigma_m = stated or (gps_error_m, 2 * gps_error_m)
     sigmas = np.hypot(_CHANGING_SHARE * (across, across, up), _LEAST_SIGMA_M)
     if not isinstance(pose, CameraPose):
-        sigmas[2] = sigmas[2] if has_height(photo) else _NO_HEIGHT_SIGMA_M
+        if not has_height(photo):
+            place, sigmas[2] = place._replace(height=world.origin.height), _NO_HEIGHT_SIGMA_M
         position = world.position_of(place)
         return Prior(camera, is_calibrated, position, has_height(photo), None, gps_sigma_m, sigmas)
     position, rotation = pose.in_world(world)

@@ -58,7 +58,7 @@ def errors_of(adjusted: Adjusted) -> list[Errors]:
 
 
 def _similarity_fit(positions: Floats, centre: Floats, range_m: float) -> Floats:
-    """From changes of the poses to the turn, shift and scaling about `centre` that is most alike."""
+    """From changes of the poses to the nearest turn, shift and scaling about `centre`."""
     offsets = positions - centre
     motions = np.zeros((len(offsets), 6, 7))
     motions[:, :3, :3] = motions[:, 3:, 3:6] = np.eye(3)
