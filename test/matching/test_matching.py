@@ -265,3 +265,10 @@ def test_inspect_matches_by_default(data, tmp_path, spot_model):
     options = "--out", tmp_path, "--model", spot_model, "--depth", "off", "--zoom", "off"
     result = run("inspect", data / "flights/nadir", *options)
     assert result.returncode == 0 and "matched 5 of 5 photos" in result.stderr
+
+
+def test_a_real_pair_that_contradicts_its_tags_keeps_them(data, tmp_path):
+    """They match well, but the move between them is not the one in their tags."""
+    folder = data / "towers/JPEGImages"
+    tagged = [next(photo_source(folder / name, "auto").events) for name in ("0060.jpg", "1897.jpg")]
+    assert blocks(matched(folder, tagged, tmp_path)) == [0, 0]

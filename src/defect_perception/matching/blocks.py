@@ -21,7 +21,7 @@ from defect_perception.matching.uncertainty import Errors, errors_of
 
 _MOST_ATTEMPTS = 4
 _LEAST_SHARE_KEPT, _LEAST_KEPT = 0.25, 15  # Of a link's points, by the adjustment.
-_MOST_TAG_SIGMAS = 5.0
+_MOST_TAG_SIGMAS, _MOST_RMS_TAG_SIGMAS = 5.0, 1.6  # For one photo, and for a block.
 _MOST_MEDIAN_MISS_PX = 1.0
 _MOST_OWN_ANGLE = math.radians(3.0)  # Tags do about as well.
 _MOST_SCALE_SIGMA, _MOST_SHARED_SHARE_OF_RANGE = 0.3, 0.4
@@ -109,6 +109,7 @@ def _is_plausible(adjusted: Adjusted, errors: Sequence[Errors]) -> bool:
     return bool(
         np.median(adjusted.misses_px) < _MOST_MEDIAN_MISS_PX
         and (np.abs(adjusted.bundle.lenses) < _MOST_LENS_CHANGE).all()
+        and np.mean(np.delete(adjusted.tag_misses, 2, axis=1) ** 2) < _MOST_RMS_TAG_SIGMAS**2
         and range_m < _FARTHEST_M
         and np.median([each.scale for each in errors]) < _MOST_SCALE_SIGMA
         and np.median([max(each.shared_m) for each in errors])
