@@ -19,6 +19,7 @@ from defect_perception.geometry.fusion import error_radii, fuse
 from defect_perception.geometry.geodesy import WorldFrame
 from defect_perception.geometry.heading import HeadingBias
 from defect_perception.geometry.triangulation import triangulate
+from defect_perception.inspection.cadence import MATCHED_STILLS, STILLS
 from defect_perception.inspection.observation import Observation
 from defect_perception.matching.matched_source import with_matched_poses
 from defect_perception.settings import InspectSettings
@@ -41,8 +42,9 @@ def main(folder: Path, match_photos: str = "on"):
             photo, pixel = photos[row["photo"]], np.float32([row["x"], row["y"]])
             box = np.concatenate([pixel - HALF_BOX_PX, pixel + HALF_BOX_PX])[None]
             found = Detections(box, np.ones(1), np.zeros(1, int), ("insulator",))
+            cadence = MATCHED_STILLS if photo.pose.block else STILLS
             seen = Observation(
-                found, photo.picture.size, photo.source, None, None, 0, photo.stamp, True
+                found, photo.picture.size, photo.source, None, None, 0, photo.stamp, cadence
             )
             seen.cast_rays(photo.camera, photo.pose, world, settings.gps_error_m)
             sightings[row["string"]].append((photo, pixel, seen.views[0]))
