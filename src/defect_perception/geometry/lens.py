@@ -82,12 +82,15 @@ def _differ(fields: list[FieldOfView]) -> bool:
 
 
 def lens_of_photo(
-    tagged: Camera | None, calibrated: Camera | None, size: tuple[int, int]
+    tagged: Camera | None,
+    calibrated: Lens | None,
+    size: tuple[int, int],
+    lack: Reason = Reason.NO_FOCAL_LENGTH,
 ) -> Camera | Obstacle:
     """A calibration replaces what the tags say, unless they show that it is for another lens."""
     if not calibrated:
-        return tagged or Obstacle(Reason.NO_FOCAL_LENGTH)
-    own = Lens(calibrated).at(None, size)
+        return tagged or Obstacle(lack)
+    own = calibrated.at(None, size)
     if tagged and isinstance(own, Camera):
         ratio = own.resized(size).matrix[0, 0] / tagged.matrix[0, 0]
         return own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)

@@ -15,7 +15,7 @@ from defect_perception.detections import Detections
 from defect_perception.frame import Frame
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
-from defect_perception.geometry.lens import Lens
+from defect_perception.geometry.lens import Lens, lens_of_photo
 from defect_perception.geometry.parallax import PosedImage
 from defect_perception.geometry.pose_consistency import EVERY_S, IMAGE_PX, PoseConsistencyCheck
 from defect_perception.geometry.poses import (
@@ -46,7 +46,6 @@ _FIX_HOLDS_S = 3.0  # For where a frame without a pose was taken.
 _HEADING_DISAGREES = "the views disagree on the heading, so errors are wide: check mount_yaw_deg"
 _DISAGREED = "the views have disagreed, so errors are wide: check the zoom and time_offset_s"
 _SUSPECT_SIGMA_M = 3.0
-_SAME_LENS = 0.15
 _PATH_STEP_M = 2.0
 
 
@@ -169,13 +168,7 @@ class Geotagger:
         self, camera: Camera | None, size: tuple[int, int], lack: Reason
     ) -> Camera | Obstacle:
         """The calibration of a frame that may bring its own."""
-        if not self.calibrated:
-            return camera or Obstacle(lack)
-        own = self.lens.at(None, size)
-        if camera and isinstance(own, Camera):
-            ratio = own.resized(size).matrix[0, 0] / camera.matrix[0, 0]
-            return own if abs(ratio - 1) < _SAME_LENS else Obstacle(Reason.OTHER_LENS)
-        return own
+        return lens_of_photo(camera, self.lens if self.calibrated else None, size, lack)
 
     def use_heights(self, datum: str, takeoff_height: float | None) -> list[Alert]:
         """What the next poses count from. No track goes on across a change of the datum."""

@@ -9,7 +9,7 @@ import numpy as np
 from defect_perception.arrays import Floats
 from defect_perception.geometry.camera import Camera
 from defect_perception.geometry.geodesy import Geodetic, WorldFrame
-from defect_perception.geometry.lens import lens_of_photo
+from defect_perception.geometry.lens import Lens, lens_of_photo
 from defect_perception.geometry.poses import CameraPose
 from defect_perception.obstacles import Reason
 from defect_perception.pipeline.pipeline import Photo
@@ -51,7 +51,7 @@ def has_height(photo: Photo) -> bool:
 
 def camera_of(photo: Photo, calibrated: Camera | None) -> Camera | None:
     """The one that geotagging will use."""
-    camera = lens_of_photo(photo.camera, calibrated, photo.picture.size)
+    camera = lens_of_photo(photo.camera, calibrated and Lens(calibrated), photo.picture.size)
     return camera if isinstance(camera, Camera) else None
 
 
