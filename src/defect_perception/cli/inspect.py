@@ -208,4 +208,6 @@ def _by_view(
         photos, found = [photo for photo, _ in shots], [own.found for _, own in shots]
         kept = seen_once(photos, found, lambda each: pipeline.models.policies.sort(each)[0])
         for (photo, own), defects in zip(shots, kept, strict=True):
-            yield photo, own._replace(found=defects), own.found
+            # It no longer shows those defects, and so must not count as a view without them.
+            quality = own.quality if len(defects) == len(own.found) else None
+            yield photo, own._replace(found=defects, quality=quality), own.found
