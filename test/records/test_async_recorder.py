@@ -50,7 +50,7 @@ def test_an_alert_that_cannot_be_announced_is_a_fault_and_stops_no_other(begin):
     recorder.submit([alert(1), alert(2)])
     recorder.submit([alert(3)])
     until(lambda: told == ["D2", "D3"])
-    assert "the publisher broke" in recorder.fault
+    assert "the publisher broke" in recorder.fault and not recorder.is_disk_at_fault
     assert recorder.finish(skipped=0)
     assert len(features_in(recorder.folder / "alerts.geojson")) == 3
 

@@ -176,7 +176,7 @@ class PerceptionNode(InspectionNode):
         if place and self._idle.ends_the_inspection(place, time.monotonic(), is_resumed):
             raise StartAnew
         depth = self._depth.health if self._depth else Health()
-        found = verdict(self._camera, health, pipeline.snapshot(), self._recorder.fault, depth)
+        found = verdict(self._camera, health, pipeline.snapshot(), self._recorder, depth)
         values = figures(self._pipeline.models.main, health, self._camera)
         values |= self._depth.figures() if self._depth else {}
         values |= {"record": str(self._recorder.folder), **self.network.figures}

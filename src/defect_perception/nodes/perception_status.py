@@ -10,6 +10,7 @@ from defect_perception.obstacles import Reason
 from defect_perception.pipeline.health import Health
 from defect_perception.pipeline.pipeline import Snapshot
 from defect_perception.pipeline.status import InspectionStatus
+from defect_perception.records.async_recorder import AsyncRecorder
 
 _MOST_TOWERS = 30
 
@@ -36,7 +37,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(
-    camera: CameraInput, health: Health, state: Snapshot, disk_fault: str, depth: Health
+    camera: CameraInput, health: Health, state: Snapshot, recorder: AsyncRecorder, depth: Health
 ) -> Verdict:
     error, warning = DiagnosticStatus.ERROR, DiagnosticStatus.WARN
     obstacle = state.obstacle
@@ -62,9 +63,10 @@ def verdict(
         )
     if health.mostly_fails and found.is_detecting:
         found = found._replace(for_the_pilot="most frames fail")
-    elif disk_fault and found.is_detecting and not obstacle:
-        found = found._replace(for_the_pilot="cannot save, check disk")
-    if faults := list(filter(None, (health.fault, disk_fault, depth.fault))):
+    elif recorder.fault and found.is_detecting and not obstacle:
+        words = "cannot save, check disk" if recorder.is_disk_at_fault else "an alert was not sent"
+        found = found._replace(for_the_pilot=words)
+    if faults := list(filter(None, (health.fault, recorder.fault, depth.fault))):
         warnings = [] if found.level == DiagnosticStatus.OK else [found.text]
         return found._replace(level=error, text="; ".join(faults + warnings))
     return found

@@ -68,6 +68,10 @@ class AsyncRecorder:
         )
 
     @property
+    def is_disk_at_fault(self) -> bool:
+        return bool(self._disk_fault or self._recorder.warning)
+
+    @property
     def has_new_gps_time(self) -> bool:
         """While the disk is stalled it has to wait, so that the frames need not."""
         return self._awaits_gps_time and bool(self._now().gps_time) and not self._is_stalled
