@@ -5,11 +5,11 @@ limits: >-
   chips and flashovers are of porcelain alone. It cannot read a string that is seen nearly end on,
   or a row that is behind another.
 optimizer: muon
-learning_rate: 0.0025
-backbone_learning_rate: 0.0025
+learning_rate: 0.004
+backbone_learning_rate: 0.004
 weight_decay: 0.08
 paint: 0.4
-seed: 3
+seed: 2
 
 sets:
   - folder: glass-towers
@@ -77,7 +77,7 @@ sets:
     background: [broken_insulator, flashover, bird_nest, foreign_object]
     strings: strings.json
     absent: [missing, chipped, flashed]
-    share: 0.3
+    share: 0.2
     scored: false
     credit: Rendered by this project's simulator
     licence: Apache-2.0

@@ -12,14 +12,14 @@ limits: >-
 far: 0.2
 mix: 0.25
 paste: 0.25
-paint: 0.4
+paint: 0.55
 stretch: 1.4
 recolour: 0.15
 on_a_defect: 0.75
-learning_rate: 0.0009
-backbone_learning_rate: 0.0004
+learning_rate: 0.0018
+backbone_learning_rate: 0.0007
 weight_decay: 0.1
-seed: 8
+seed: 7
 
 sets:
   - folder: insulators
@@ -27,7 +27,7 @@ sets:
     absent: [bird_nest, foreign_object]
     lends_defects: true
     zoom: [0.8, 3.0]
-    share: 1.5
+    share: 1.1
     credit: >-
       Zheng, Wu, Zhang, Wang and Xu, Sensors 22(22) 8801, 2022; doi:10.6084/m9.figshare.21200986
     licence: CC BY 4.0
@@ -115,7 +115,7 @@ sets:
       bird_nest: bird_nest
       foreign_object: foreign_object
     zoom: [0.6, 3.6]
-    share: 0.55
+    share: 0.45
     scored: false
     credit: Rendered by this project's simulator
     licence: Apache-2.0

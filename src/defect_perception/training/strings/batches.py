@@ -40,7 +40,6 @@ from defect_perception.training.task import Batch
 
 _SIZE = (160, STRIP_HEIGHT)
 _SEARCHING = 0.3  # The share of strips like the first look at a box, at any scale and askew.
-_IN_LINE = 0.14  # The share of single painted strings that another one seems to continue.
 _ON_A_DEFECT, _ON_AN_END, _ANYWHERE = 0.33, 0.5, 0.12
 _LEAST_PX = 9  # Of a disc in its photo, for its defects to be known.
 _NEW_PHOTOS_PER_STEP, _LEVELS = 0.5, 4
@@ -136,10 +135,6 @@ class StripSampler:
         if rng.random() < 0.3:  # Perhaps partly behind it.
             apart = view @ (rng.normal(0, 0.5), rng.choice([-1, 1]) * rng.uniform(0.55, 1.8))
             placed.insert(int(rng.random() < 0.25), (twin, centre + apart))
-        elif rng.random() < _IN_LINE:  # What lies between their ends is no gap.
-            join = _random_place(rng, diameter)
-            half = view @ (reach + rng.uniform(0.3, 1.4), rng.normal(0, 0.12))
-            placed = [(first, join - half), (twin, join + half * (1, -1))][:: rng.choice([-1, 1])]
         strings = [paint_string(image, string, view, where) for string, where in placed]
         covered = paint_bars(rng, image, int(rng.integers(1, 4)) * (rng.random() < 0.4), diameter)
         for string in strings:

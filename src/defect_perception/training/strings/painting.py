@@ -65,7 +65,7 @@ def _random_states(rng: np.random.Generator, disc: Disc, count: int) -> list[Dis
     kinds = [state for state in disc.sprites if state != DiscState.SOUND]
     while kinds and disc.pitch > _LEAST_PITCH_FOR_A_GAP and rng.random() < chance:
         furthest = int(disc.pitch < _LEAST_PITCH_FOR_THE_FAR_END)
-        at_an_end = rng.random() < 0.16
+        at_an_end = rng.random() < 0.08
         first = rng.choice([furthest, count - 1]) if at_an_end else rng.integers(furthest, count)
         for index in range(first, min(count, first + 1 + (rng.random() < 0.15))):
             states[index] = kinds[rng.integers(len(kinds))]
