@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ from defect_perception.geometry.geodesy import Geodetic
 from defect_perception.geometry.poses import PoseHistory
 from defect_perception.inspection.geotagger import Geotagger
 from defect_perception.settings import Settings
-from defect_perception.simulation.flight import Flight
+from defect_perception.simulation.flight import FRAME_RATE_HZ, Flight
 from defect_perception.simulation.recording import record_flight, render_frames, truth_features
 from defect_perception.simulation.scene import Scene
 from defect_perception.simulation.scoring import compare
@@ -28,7 +29,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def rendered(
-    first_seed: int = 7000,
+    first_seed: int = 7100,
     flights: int = 10,
     model: str = "mobile-yolo",
     keep: Annotated[Path | None, typer.Option(help="Keep the bags here, and reuse them.")] = None,
@@ -59,6 +60,29 @@ def rendered(
                 note(f"seed {seed}, {gps}: {len(outcome.matches)} found, {missed=}, {false=}")
     peer = [f"{np.median(errors):.0f} m" for errors in overshoots.values()]
     report(outcomes, [("one ray onto the true terrain, median horizontal error", *peer)])
+
+
+@app.command()
+def live(first_seed: int = 7100, flights: int = 10, gps: str = "rtk"):
+    """The same flights through the perception node, at their own pace."""
+    from defect_perception.nodes.trials.bag_flight import play_bag
+    from defect_perception.nodes.trials.harness import local_harness
+
+    outcomes = []
+    for seed in range(first_seed, first_seed + flights):
+        flight = Flight(Scene(seed, TOWERS))
+        with tempfile.TemporaryDirectory() as scratch, local_harness() as harness:
+            record_flight(flight, gps, render_frames(flight), Path(scratch))
+            node = harness.start_perception({"record_dir": scratch, "use_sim_time": True})
+            started = time.monotonic()
+            for steps, _ in enumerate(play_bag(harness, Path(scratch, "flight")), start=1):
+                harness.wait(max(1e-4, started + steps / FRAME_RATE_HZ - time.monotonic()))
+            pace = steps / FRAME_RATE_HZ / (time.monotonic() - started)
+            harness.stop(node)
+            outcomes.append(compare(harness.active_alerts, truth_features(flight.scene), gps))
+        missed, false = ([f["properties"]["label"] for f in part] for part in outcomes[-1][1:])
+        note(f"seed {seed}, at {pace:.2f} of its pace: {missed=}, {false=}")
+    report({gps: outcomes}, [])
 
 
 @app.command()

@@ -133,6 +133,9 @@ def overload(minutes: float = 60, towers: int = TOWERS):
     delay_columns = "median ms", "99th ms", "worst ms"
     print_table((f"answered of {rate_hz:.0f} Hz", *delay_columns, "MB", "alerts", "located"), rows)
     _, _, slow_ms, _, mb, _, _ = zip(*rows, strict=True)
+    defects = len(Scene(0, 1).defects()) * min(towers, aircraft.lap + 1)
+    note(f"{len(alerts)} alerts for {defects} defects, in {aircraft.lap + 1} passes")
+    assert len(alerts) <= 1.02 * defects
     assert mb[-1] < 1.1 * mb[0] and max(slow_ms) < 500 and located > 0.9 * len(alerts)
 
 
