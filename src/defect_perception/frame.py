@@ -25,4 +25,5 @@ class Frame:
     stamp: float | None = None  # Seconds, on the clock of the poses.
     stamp_is_utc: bool = True  # False for a place in a video, or a time of unknown zone.
     fix_stamp: float | None = None  # That of the latest fix, when the frame arrived.
+    follows_uninspected: bool = False  # Live zoom had no time for the frame before it.
     version: str = ""  # Of a recorded frame: changes with its file.

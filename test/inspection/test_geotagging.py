@@ -1,5 +1,7 @@
 """Boxes and poses in, alerts out, on flights whose geometry is written by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,8 @@ HOVER = np.zeros((48, 3))
 
 
 class Aircraft:
-    def __init__(self, site=SITE, gps_sigma=0.03, details=None):
+    def __init__(self, site=SITE, gps_sigma=0.03, details=None, is_busy=False):
+        self.is_busy = is_busy
         self.details = [details] if details else []
         self.geotagger = Geotagger(Settings())
         self.geotagger.lens = Lens(Camera.pinhole(SIZE, FOCAL))
@@ -69,6 +72,7 @@ class Aircraft:
                 tuple(self.details * count),
             )
             frame = Frame(ArrayPicture(spot_image()), "frame", self.stamp)
+            frame = replace(frame, follows_uninspected=self.is_busy)
             self.told += self.geotagger.add_frame(frame, found)
         return self
 
@@ -190,6 +194,16 @@ def test_a_gps_that_wanders_in_a_hover_is_not_taken_for_a_baseline(seed):
 @pytest.mark.parametrize("step", [0.9, 1.001, 1.1, 1.3, 5])
 def test_a_slow_camera_gives_one_placed_alert(step):
     (alert,) = Aircraft().fly(PASS[::8], step=step).land()
+    assert point_of(alert) == pytest.approx(DEFECT, abs=0.05)
+
+
+def test_a_node_that_inspects_few_frames_needs_two_of_them_and_repeats_nothing():
+    aircraft, rng = Aircraft(is_busy=True), np.random.default_rng(0)
+    for first in rng.integers(20, size=30):
+        flicker = rng.uniform((-6, 12, -5), (6, 30, 3))
+        aircraft.wait(35).fly(PASS[first : first + 1], [DEFECT, flicker], step=2.5)
+        aircraft.fly(PASS[first + 25 :: 25], step=2.5)
+    (alert,) = aircraft.land()
     assert point_of(alert) == pytest.approx(DEFECT, abs=0.05)
 
 

@@ -30,7 +30,7 @@ from defect_perception.geometry.poses import (
 from defect_perception.inference.policies import Policies
 from defect_perception.inspection.alert import Alert
 from defect_perception.inspection.alerting import Alerting
-from defect_perception.inspection.cadence import MATCHED_STILLS, STILLS, STREAM
+from defect_perception.inspection.cadence import MATCHED_STILLS, SPARSE, STILLS, STREAM
 from defect_perception.inspection.observation import NO_CONTEXT, Context, Observation
 from defect_perception.inspection.surveying import Surveying
 from defect_perception.inspection.utc_clock import UtcClock
@@ -39,6 +39,7 @@ from defect_perception.pictures import grey_copy
 from defect_perception.settings import Settings
 
 STILL_GAP_S = 1.2  # A frame this far from both its neighbours is treated as a photo.
+_SPARSE_GAP_S = 0.9
 _POSE_PATIENCE_S = 1.1  # How long a frame waits for the poses that follow it.
 _NOMINAL_FRAME_S = 0.1  # Offline, the step between frames whose stamps do not advance.
 _MOST_WAITING_PICTURES = 8
@@ -106,11 +107,13 @@ class Geotagger:
         if step < -TIME_JUMP_S:
             alerts = self.conclude(end_tracks=True)
             self.alerting.heading.forget()
-        alone = abs(step) > STILL_GAP_S
-        if self._waiting and not alone:
-            self._waiting[-1].cadence = STREAM
+        cadence = STILLS if abs(step) > STILL_GAP_S else STREAM
+        if frame.follows_uninspected and step > _SPARSE_GAP_S:
+            cadence = SPARSE
+        if self._waiting and self._waiting[-1].cadence is STILLS:
+            self._waiting[-1].cadence = cadence
         seen = self._observation(frame, defects, context, step if step > 0 else since_last)
-        seen.cadence, seen.own, seen.place = STILLS if alone else STREAM, own, place
+        seen.cadence, seen.own, seen.place = cadence, own, place
         fix = None if own else self._last_fix
         if fix and abs(fix.stamp - (frame.stamp or math.inf)) < _FIX_HOLDS_S:
             seen.place = fix.place

@@ -110,9 +110,9 @@ class Track:
             return finding.verdict is Verdict.SURE
         if self.last_index == self._refuted_at:
             return False
-        return (
-            self.cadence.stands_alone or (self.hits if self.is_steady else self.sure_hits) >= needed
-        )
+        if enough := self.cadence.confirming_frames:
+            return self.hits >= min(enough, needed)
+        return (self.hits if self.is_steady else self.sure_hits) >= needed
 
     def add(self, seen: Observation, row: int, policies: Policies) -> None:
         box, score = seen.defects.boxes[row].astype(float), float(seen.defects.scores[row])

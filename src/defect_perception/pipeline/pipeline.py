@@ -114,6 +114,7 @@ class Pipeline:
             self._live_zoom = LiveZoom(self.models, settings.zoom_share)
         self._depth_scaler = DepthScaler(self._geotagger.poses, settings.gps_error_m)
         self._depth_at: float | None = None
+        self._last_was_inspected = True
 
     def add_reading(self, reading: Reading | None) -> None:
         """May be called from another thread. None stands for a message that was not valid."""
@@ -235,10 +236,13 @@ class Pipeline:
         zoom: LiveZoom[tuple[Frame, Analysis]],
         on_detections: Callable[[Detections], None],
     ) -> FrameResult:
+        frame = replace(frame, follows_uninspected=not self._last_was_inspected)
+
         def steps(first: list[CropResult], tell: Told) -> Steps[tuple[Frame, Analysis]]:
             return self._analysis(frame, first, self.models, tell, THRESHOLDS_ONLY)
 
         turn = zoom.take(frame.picture, steps, on_detections)
+        self._last_was_inspected = turn.is_begun
         alerts = [alert for done in turn.done for alert in self._geotag(*done)]
         return FrameResult(turn.answer, alerts, turn.depth, is_inspected=turn.is_begun)
 
