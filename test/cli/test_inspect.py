@@ -169,4 +169,6 @@ def test_the_missing_discs_of_a_real_tower_are_alerted(data, tmp_path):
             is_on_it = left <= x <= left + width and top <= y <= top + height
             if is_on_it and names[gap["image_id"]] == alert["source"]:
                 shown.append((gap["disc"], alert["damage"]))
-    assert len(set(shown)) >= 2 and {damage for _, damage in shown} == {"missing_disc"}
+    assert sorted(shown) == [(disc, "missing_disc") for disc in "ABC"]
+    assert len(features_in(tmp_path / "alerts.geojson")) <= 4
+    assert len((tmp_path / "strings.csv").read_text().splitlines()) == 1 + 6

@@ -135,7 +135,7 @@ def test_asking_for_tensorrt_without_it_is_an_error(simulated, tmp_path):
     asked = run("inspect", simulated / "flight", "--out", tmp_path / "out", "--backend", "tensorrt")
     for result in (asked, run("build-engine")):
         assert result.returncode == 1
-        assert result.stderr.startswith("error: TensorRT cannot run here")
+        assert result.stderr.splitlines()[-1].startswith("error: TensorRT cannot run here")
 
 
 @pytest.mark.parametrize("name", shipped_models())

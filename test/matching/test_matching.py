@@ -233,8 +233,10 @@ def test_ctrl_c_does_not_wait_for_the_group(tmp_path, monkeypatch):
 
     monkeypatch.setattr(group, "features_of", interrupted)
     photo = photos_in(tmp_path, [0])[0]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
     with pytest.raises(KeyboardInterrupt):
         matched(tmp_path, [photo] * 100, threads=1)
+    signal.signal(signal.SIGINT, before)
     assert len(calls) < 100 and not (tmp_path / ".matched").exists()
 
 

@@ -285,3 +285,16 @@ def test_ctrl_c_during_the_imports_gives_no_traceback():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (130, "")
+
+
+def test_a_second_ctrl_c_ends_the_saving_without_a_traceback():
+    script = (
+        "import signal, defect_perception.cli.main as cli, defect_perception.__main__ as entry\n"
+        "def command():\n"
+        "    try: signal.raise_signal(signal.SIGINT)\n"
+        "    finally: signal.raise_signal(signal.SIGINT)\n"
+        "cli.run_command = command\n"
+        "entry.main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (-2, "")
