@@ -22,7 +22,7 @@ from defect_perception.discs import DiscState
 
 _USUAL_PITCH_M = 0.146
 _OUTLIER_M, _STAYS_PUT = 0.07, 1e-4
-_REFIT_AT_GROWTH = 1.15
+_REFIT_AT_GROWTH, _FITTINGS_M = 1.15, 0.45
 _HIDES, _TOUCHES = 0.4, 1.1  # In diameters between two strings, as seen.
 _LEAST_PITCH = 0.24  # In diameters, as seen. More nearly end on, its neighbours hide a gap.
 
@@ -116,9 +116,14 @@ class MappedString:
     def is_crossed(
         self, eyes: Floats, points: Floats, neighbours: Sequence["MappedString"], only_hidden: bool
     ) -> NDArray[np.bool_]:
-        """Whether from each eye another string lies over each point. The two broadcast."""
+        """Whether from each eye another string lies over each point. The two broadcast.
+
+        Unless `only_hidden`, it may also lie behind, and its fittings count too.
+        """
         offsets = (points - eyes)[..., None, :]
         others = np.reshape([x.ends for x in neighbours if x is not self], (-1, 2, 3))
+        if not only_hidden:
+            others = others + _FITTINGS_M * unit(others - others[:, ::-1])
         theirs = others - eyes[..., None, None, :]
         ranges, is_nearer = lengths(offsets), lengths(theirs).mean(axis=-1) < lengths(offsets)
         apart = angle_from(unit(offsets), unit(theirs)) * ranges / self.diameter

@@ -22,10 +22,13 @@ from defect_perception.assets.strings.mapped_string import MappedString
 # Of the views that had the place in sight: the most strength for each that still refutes, and
 # the fewest that must show nothing there.
 _REFUTING_SHARE, _LEAST_AGAINST = 0.2, 3
-_SURE_SHARE, _SURE_STRENGTH, _A_GLIMPSE = 0.5, 2.2, 0.4
+_SURE_SHARE, _SURE_STRENGTH, _A_GLIMPSE = 0.5, 2.2, 0.7
 _FRAMES_FOR_A_STILL = 3  # Neighbouring frames of a stream err alike.
 _SAME_SPOT_DISCS, _IF_CROSSED, _WATCHED_FRAMES = 2, 0.3, 20
-_ONE_SIDE = math.cos(math.radians(30))  # From further round, a chip may be out of sight.
+_BODY_M, _WIDEST_TOWER_M = 0.9, 20.0  # The former is half its width.
+# From further round, a chip may be out of sight. A stream has the frames in between to tell.
+_ONE_SIDE, _ONE_SIDE_IN_A_STREAM = np.cos(np.radians([30, 60]))
+_IF_TOO_SMALL = 0.6  # With too few pixels for a chip, most boxes are steel in front.
 _NEARLY_AS_CLOSE, _ENOUGH_PX = 0.75, 24.0
 _MOST_LEADS, _STEP_M, _SLACK_M, _FURTHEST_M = 40, 0.3, 0.15, 120.0
 _BEHIND = np.geomspace(1.1, 20, 16)  # Multiples of the range at which a ray leaves the tower.
@@ -78,33 +81,52 @@ def _findings(
     marks, last = [mark for mark, _, _ in marked], px.shape[1] - 1
     rows, discs = np.array([x[1:] for x in marked]).round().astype(int).T
     discs = discs.clip(0, last)
-    points = string.centres(last + 1)[discs]
-    # Where two strings meet in the picture, they look like one with a gap or a chip.
-    is_crossed = string.is_crossed(eyes[rows], points, neighbours, only_hidden=False)
-    strengths = np.array([mark.strength for mark in marks]) * np.where(is_crossed, _IF_CROSSED, 1)
-    votes, directions = strengths * [1 + x.score for x in marks], unit(eyes - string.ends[0])
-    worth = 1 if string.views[0].frame.is_still else 1 / _FRAMES_FOR_A_STILL
+    # Where two strings meet in the picture, they look like one with a gap or a chip. And behind
+    # the tower's body, so does one alone. Such a view counts for little, whatever it shows.
+    centres = string.centres(last + 1)
+    is_crossed = string.is_crossed(eyes[:, None], centres, neighbours, only_hidden=False)
+    weights = np.where(is_crossed | _is_behind_the_tower(eyes, centres, neighbours), _IF_CROSSED, 1)
+    strengths, directions = np.array([x.strength for x in marks]), unit(eyes - centres[0])
+    votes = strengths * weights[rows, discs] * [1 + mark.score for mark in marks]
+    is_stream = not string.views[0].frame.is_still
+    one_side = _ONE_SIDE_IN_A_STREAM if is_stream else _ONE_SIDE
+    is_too_small = px.max() < np.array([mark.policy.least_disc_px for mark in marks])
+    strengths *= np.where(is_too_small & is_stream, _IF_TOO_SMALL, 1)
     while votes.any():
         disc = int(np.bincount(discs, votes).argmax())
         own = ((np.abs(discs - disc) <= _SAME_SPOT_DISCS) & (votes > 0)).nonzero()[0]
         votes[own] = 0
-        by_frame = np.zeros(len(eyes))
+        by_frame, weight = np.zeros(len(eyes)), weights[:, disc].copy()
         np.maximum.at(by_frame, rows[own], strengths[own])
+        weight[rows[own]] = weights[rows[own], discs[own]]
         own_px = px[rows[own]].max(axis=1)
+        is_plain = (weight == 1) | (not is_stream)  # A stream has other frames from that side.
         sides = [(min(float(np.median(own_px)), _ENOUGH_PX), np.ones(len(eyes), bool))]
         sides += [
-            (its_px, directions @ directions[rows[index]] > _ONE_SIDE)
+            (its_px, is_plain & (directions @ directions[rows[index]] > one_side))
             for index, its_px in zip(own, own_px, strict=True)
-            if (worth == 1 or not is_crossed[index]) and _needs_its_own_side(marks[index], its_px)
+            if is_plain[rows[index]] and _needs_its_own_side(marks[index], its_px)
         ]
         is_witness = [
             is_near & ((px[:, disc] > _NEARLY_AS_CLOSE * least_px) | (by_frame > 0))
             for least_px, is_near in sides
         ]
-        verdict = _verdict(by_frame, np.array(is_witness), worth)
+        verdict = _verdict(by_frame, is_witness * weight, is_stream)
         if verdict is Verdict.REFUTED and any(_was_watched(marks[x]) for x in own):
             verdict = Verdict.IN_DOUBT
         yield Finding(string, disc, [marks[index] for index in own], verdict, last)
+
+
+def _is_behind_the_tower(
+    eyes: Floats, points: Floats, strings: Sequence[MappedString]
+) -> NDArray[np.bool_]:
+    """[eyes, points]. Its body is taken to stand in the middle of its strings."""
+    centres = np.array([string.ends.mean(axis=0)[:2] for string in strings])
+    own = centres[lengths(centres - points[0, :2]) < _WIDEST_TOWER_M]
+    body, sights = own.mean(axis=0) - eyes[:, None, :2], points[:, :2] - eyes[:, None, :2]
+    along = dots(unit(sights), body)
+    is_in_line = lengths(body - along[..., None] * unit(sights)) < _BODY_M
+    return np.asarray(is_in_line & (along < lengths(sights) - _BODY_M))
 
 
 def _was_watched(mark: Mark) -> bool:
@@ -118,19 +140,16 @@ def _needs_its_own_side(mark: Mark, px: float) -> bool:
     return is_telling and not mark.policy.shows_from_any_side
 
 
-def _verdict(strengths: Floats, is_witness: NDArray[np.bool_], worth: float) -> Verdict:
-    """`is_witness` is [sides, frames], where the first side is all of them. Any side can make it
+def _verdict(strengths: Floats, weights: Floats, is_stream: bool) -> Verdict:
+    """`weights` is [sides, frames], where the first side is all of them. Any side can make it
     sure, but only all together refute it.
     """
-    total, marked, count = (
-        is_witness @ strengths,
-        is_witness @ np.sign(strengths),
-        is_witness.sum(1),
-    )
-    if ((total * worth >= _SURE_STRENGTH) & (marked >= _SURE_SHARE * count)).any():
+    total, marked, count = weights @ strengths, weights @ np.sign(strengths), weights.sum(axis=1)
+    stills = total / (_FRAMES_FOR_A_STILL if is_stream else 1)
+    if ((stills >= _SURE_STRENGTH) & (marked >= _SURE_SHARE * count)).any():
         return Verdict.SURE
     is_refuted = _is_refuted(total, marked, count)
-    is_refuted[1:] |= (total * worth < _A_GLIMPSE)[1:] & (worth < 1)
+    is_refuted[1:] |= (stills[1:] < _A_GLIMPSE) & is_stream
     return Verdict.REFUTED if is_refuted.all() else Verdict.IN_DOUBT
 
 
@@ -176,7 +195,7 @@ def doubtful_places(
         is_open = ~_is_refuted(total, marked, is_witness.sum(axis=0))
         is_open &= fits[:inside] >= _NEARLY_AS_WELL * fits[:inside].max()
         if not frames[0].is_still:  # Close before the camera, no other frame ever looks.
-            is_open &= total > _A_GLIMPSE * _FRAMES_FOR_A_STILL
+            is_open &= total > 1
         if is_open.any():
             places.append(points[is_open][total[is_open].argmax()])
     return np.reshape(places, (-1, 3))
