@@ -60,7 +60,7 @@ def test_the_end_does_not_wait_for_ever_on_a_hung_disk(begin, monkeypatch):
     recorder = begin(told.extend)
     monkeypatch.setattr(async_recorder, "_LONGEST_END_S", 0.5)
     monkeypatch.setattr(async_recorder, "_STALLED_AFTER_S", 0.1)
-    monkeypatch.setattr(Record, "write", lambda *_: mended.wait(60))
+    monkeypatch.setattr(Recorder, "store", lambda *_, **__: mended.wait(60))
     recorder.submit([alert(1)])
     assert not recorder.finish(skipped=0)
     assert "stalled" in recorder.fault and [each.recorded for each in told] == [False]
