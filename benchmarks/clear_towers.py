@@ -34,7 +34,7 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def unrendered(first_seed: int = 3000, towers: int = 100, sound: int = 40):
+def unrendered(first_seed: int = 4000, towers: int = 100, sound: int = 40):
     """Noisy true readings. Each has a listed neighbour on a parallel line, which is never read."""
     counts = defaultdict(Counter)
     kinds = [KINDS[index % len(KINDS)] for index in range(towers)] + [SOUND] * sound

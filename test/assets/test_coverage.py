@@ -182,3 +182,15 @@ def test_so_is_one_in_a_photo_without_tags(flight):
 def test_rejecting_an_alert_from_an_unknown_place_clears_no_tower(flight):
     flight.orbit().show([(BOX, 0.9, 1, Details())])
     assert is_poor(flight, "D1 was rejected", decisions=[("D1", {"review": "rejected"})])
+
+
+@pytest.mark.parametrize(
+    ("columns", "status"), [(("", ""), "seen_poorly"), ((",strings", ",4"), "clear")]
+)
+def test_an_uneven_tower_may_hide_a_string_unless_the_list_counts_them(
+    tmp_path, monkeypatch, columns, status
+):
+    monkeypatch.setitem(HANGERS, SOUTH, (0, -1.5, 23.5))
+    flight = Inspection(tmp_path, columns=columns).orbit()
+    flight.end()
+    assert flight.status == status and ("may be hidden" in flight.reason) == (status != "clear")

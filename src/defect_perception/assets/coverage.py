@@ -18,6 +18,7 @@ from defect_perception.discs import INSULATOR, MISSING_DISC
 
 _TO_FIND_A_STRING = 0.5  # Of the pixels that it takes to read one.
 _TWO_SIDES = math.cos(math.radians(60))  # From nearer directions, one string may hide another.
+_PHASES, _MIRRORED_M = 3, 0.6
 _SAME_KIND = 0.35  # In the sine of their slopes.
 
 
@@ -35,6 +36,7 @@ class Shortfall(Enum):
 
     UNREAD = "{} of {} strings were not read from end to end"
     FEWER_STRINGS = "{} strings were found, but it has {}"
+    UNEVEN = "{} strings fit neither three phases nor two like sides, so one may be hidden"
     HEAD_CUT_OFF = "its head was not in view to 3 m beyond the strings"
     ONE_SIDE = "seen from one side only"
     UNPLACED_STRING = "a further insulator may be on it"
@@ -83,6 +85,8 @@ def coverage_of(
         note(Shortfall.UNREAD, len(strings) - read, len(strings))
     if len(strings) < (expected := max(earlier_strings, listed_strings(tower))):
         note(Shortfall.FEWER_STRINGS, len(strings), expected)
+    elif not listed_strings(tower) and len(strings) % _PHASES and not _is_symmetric(survey):
+        note(Shortfall.UNEVEN, len(strings))
     head = _head(survey, survey.position_of(tower.latitude, tower.longitude))
     if (disc_px(survey.frusta, head).max(axis=0) < _TO_FIND_A_STRING * least_px).any():
         note(Shortfall.HEAD_CUT_OFF)
@@ -114,6 +118,14 @@ def short_strings(survey: Survey) -> list[SurveyedString]:
         if string.discs and counts[string.discs + 1] > counts[string.discs]:
             short.append(string)
     return short
+
+
+def _is_symmetric(survey: Survey) -> bool:
+    centres, across = survey.ends.mean(axis=1), np.append(tower_axes(survey)[0], 0)
+    outwards = centres @ across
+    mirrored = centres + np.outer(outwards.min() + outwards.max() - 2 * outwards, across)
+    is_met = lengths(mirrored[:, None] - centres).min(axis=1) < _MIRRORED_M
+    return len(centres) > 1 and bool(is_met.all())
 
 
 def _head(survey: Survey, listed_at: Floats) -> Floats:
