@@ -6,5 +6,5 @@ options: {}
 depth_model: depth-lite
 paint: 0  # A painted string would have the depth of its background.
 crops_per_step: 16
-learning_rate: 0.0007
-backbone_learning_rate: 0.0003
+learning_rate: 0.0015
+backbone_learning_rate: 0.0006

@@ -4,5 +4,5 @@ shares: {rendered: 0, rendered-close: 0}
 architecture: tinydef-detr
 options: {}
 crops_per_step: 16
-learning_rate: 0.0007
-backbone_learning_rate: 0.0003
+learning_rate: 0.0015
+backbone_learning_rate: 0.0005
