@@ -49,4 +49,6 @@ class DistributedContext:
 
     def disband(self) -> None:
         if self.size > 1:
+            # Gloo aborts a process that ends while its threads still hold the last step's tensors.
+            distributed.barrier()
             distributed.destroy_process_group()
