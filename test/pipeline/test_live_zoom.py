@@ -95,3 +95,25 @@ def test_a_frame_that_fails_in_zoom_holds_up_no_other():
     with pytest.raises(ValueError):
         scheduler.spend(failing())
     assert scheduler.is_idle
+
+
+@pytest.mark.parametrize(
+    ("period_s", "answered", "share"), [(0.1, 1, 0.7), (0.033, 1, 0.45), (0.008, 0.3, 0.35)]
+)
+def test_zoom_takes_the_spare_time_and_only_a_third_where_none_is_spare(period_s, answered, share):
+    time = SimpleNamespace(now=1.0, zooming=0.0)
+
+    def endless():
+        while True:
+            time.now, time.zooming = time.now + 0.002, time.zooming + 0.002
+            yield
+
+    scheduler, count = CropScheduler(0.7, lambda: time.now), 0
+    while time.now < 21:
+        began, count = time.now, count + 1
+        scheduler.arrive()
+        time.now += 0.012
+        scheduler.spend(endless())
+        time.now = max(time.now, began + period_s)
+    assert count * period_s / 20 >= 0.95 * answered
+    assert time.zooming / 20 == pytest.approx(share, abs=0.06)
