@@ -51,7 +51,9 @@ def has_height(photo: Photo) -> bool:
 
 def camera_of(photo: Photo, calibrated: Camera | None) -> Camera | None:
     """The one that geotagging will use."""
-    camera = lens_of_photo(photo.camera, calibrated and Lens(calibrated), photo.picture.size)
+    camera = lens_of_photo(
+        photo.camera, Lens(calibrated) if calibrated else None, photo.picture.size
+    )
     return camera if isinstance(camera, Camera) else None
 
 
