@@ -111,7 +111,7 @@ def _findings(
             is_near & ((px[:, disc] > _NEARLY_AS_CLOSE * least_px) | (by_frame > 0))
             for least_px, is_near in sides
         ]
-        verdict = _verdict(by_frame, np.array(is_witness) * weight, is_stream)
+        verdict = _verdict(by_frame, np.where(is_witness, weight, 0.0), is_stream)
         if verdict is Verdict.REFUTED and any(_was_watched(marks[x]) for x in own):
             verdict = Verdict.IN_DOUBT
         yield Finding(string, disc, [marks[index] for index in own], verdict, last)
